@@ -28,6 +28,11 @@ def add_search_flags(parser: argparse.ArgumentParser, methods: Any) -> None:
     if methods is not TranslationMethod:
         add("--ctc_weight", type=float, metavar="W", help="weight of the CTC score in rescoring")
         add("--reverse_weight", type=float, metavar="W", help="share of the right-to-left decoder")
+        add("--hotwords", type=Path, metavar="FILE", help="phrases to favour, one a line")
+        add("--hotword_weight", type=float, metavar="W", help="for phrases that give no weight")
+        add("--lm", type=Path, metavar="ARPA", help="an n-gram language model, plain or gzipped")
+        add("--lm_weight", type=float, metavar="W", help="weight of its log-probabilities")
+        add("--word_bonus", type=float, metavar="W", help="added for each word that it scores")
     if methods is not RecognitionMethod:
         add("--word_reward", type=float, metavar="W", help="added for each token of a translation")
         add("--maxlenratio", type=float, metavar="R", help="most tokens for each encoder frame")

@@ -1,7 +1,8 @@
 """Settings of a decoding run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal, get_args
 
 from paddle_u2.config.options import build
@@ -14,6 +15,7 @@ RecognitionMethod = Literal[
 TranslationMethod = Literal["fullsentence", "simultaneous"]
 DecodingMethod = Literal[RecognitionMethod, TranslationMethod]
 BleuType = Literal["bleu", "char-bleu"]
+Phrase = str | tuple[str, float]  # a hotword, alone or with its own weight
 
 MAX_BEAM_SIZE = 1000
 MAX_CHUNK_SIZE = 1000
@@ -69,6 +71,11 @@ class DecodeSettings:
     word_reward: float = 0.0  # for each token of a translation
     maxlenratio: float = 1.0  # a translation's most tokens for each encoder frame
     agreement: int = 4  # how many chunks in a row must give a word before it is shown
+    hotwords: str | Path | Sequence[Phrase] | None = None  # a file, or the phrases themselves
+    hotword_weight: float = 3.0
+    lm: str | Path | None = None  # an ARPA file
+    lm_weight: float = 0.5
+    word_bonus: float = 1.0
 
     def __post_init__(self) -> None:
         if not 1 <= self.beam_size <= MAX_BEAM_SIZE:

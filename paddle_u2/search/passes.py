@@ -7,6 +7,7 @@ import numpy as np
 from paddle_u2.config.decoding import DecodeSettings
 from paddle_u2.engines.protocol import Engine, NetworkSpec
 from paddle_u2.errors import UserError
+from paddle_u2.search.bias import Bias
 from paddle_u2.search.greedy import GreedySearch
 from paddle_u2.search.prefix_beam import PrefixBeamSearch
 from paddle_u2.search.rescoring import rescore
@@ -14,7 +15,9 @@ from paddle_u2.search.rescoring import rescore
 FirstPass = GreedySearch | PrefixBeamSearch
 
 
-def start_first_pass(spec: NetworkSpec, settings: DecodeSettings) -> FirstPass:
+def start_first_pass(
+    spec: NetworkSpec, settings: DecodeSettings, bias: Bias | None = None
+) -> FirstPass:
     if settings.decoding_method == "ctc_greedy_search":
         return GreedySearch(spec.sos, spec.eos)
     return PrefixBeamSearch(settings.beam_size, spec.sos, spec.eos)

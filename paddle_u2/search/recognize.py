@@ -8,6 +8,7 @@ import numpy as np
 from paddle_u2.config.decoding import DecodeSettings, DynChunkTrainConfig
 from paddle_u2.engines.protocol import Encoded, Engine
 from paddle_u2.search.attention_beam import search_decoder
+from paddle_u2.search.bias import Bias
 from paddle_u2.search.passes import check_settings, second_pass, start_first_pass
 from paddle_u2.search.silence import sounding
 from paddle_u2.search.simultaneous import simulate
@@ -21,14 +22,20 @@ class Decoded:
 
 
 def recognize(
-    engine: Engine, features: Sequence[np.ndarray], settings: DecodeSettings
+    engine: Engine,
+    features: Sequence[np.ndarray],
+    settings: DecodeSettings,
+    bias: Bias | None = None,
 ) -> list[list[int]]:
     """Decode one batch. An utterance that is silent, or too short for one frame, has no tokens."""
-    return [each.tokens for each in decode_batch(engine, features, settings)]
+    return [each.tokens for each in decode_batch(engine, features, settings, bias)]
 
 
 def decode_batch(
-    engine: Engine, features: Sequence[np.ndarray], settings: DecodeSettings
+    engine: Engine,
+    features: Sequence[np.ndarray],
+    settings: DecodeSettings,
+    bias: Bias | None = None,
 ) -> list[Decoded]:
     check_settings(engine.spec, settings)
     front_end, chunking = engine.spec.front_end, settings.chunking
@@ -49,20 +56,22 @@ def decode_batch(
     if chunking and simultaneous:
         tokens, fixed_at = simulate(engine, encoded, chunking.chunk_size, settings)
     else:
-        tokens, fixed_at = search(engine, encoded, settings), [[] for _ in encoded]
+        tokens, fixed_at = search(engine, encoded, settings, bias), [[] for _ in encoded]
     for (row, frames), found, counts in zip(kept.items(), tokens, fixed_at, strict=True):
         last_read = frames[[front_end.input_length(count) - 1 for count in counts]]
         results[row] = Decoded(found, (len(features[row]) - 1 - last_read).tolist())
     return results
 
 
-def search(engine: Engine, encoded: Sequence[Encoded], settings: DecodeSettings) -> list[list[int]]:
+def search(
+    engine: Engine, encoded: Sequence[Encoded], settings: DecodeSettings, bias: Bias | None = None
+) -> list[list[int]]:
     spec = engine.spec
     if settings.decoding_method == "attention" or settings.translates:
         return search_decoder(engine, [each.hidden for each in encoded], settings)
     results = []
     for each in encoded:
-        first_pass = start_first_pass(spec, settings)
+        first_pass = start_first_pass(spec, settings, bias)
         first_pass.advance(each.log_probs)
         results.append(second_pass(engine, first_pass, each.hidden, settings))
     return results
