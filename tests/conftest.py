@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,30 @@ def paddlespeech_python():
     """The interpreter of an environment that holds PaddleSpeech and Paddle 2.6."""
     home = Path(os.environ.get("PADDLE_U2_REFERENCE_ENV", ROOT / ".venv-reference"))
     return require(home / "bin" / "python", "needs PaddleSpeech: run tools/reference_env.sh")
+
+
+@pytest.fixture
+def open_page():
+    """`open_page(address, *chromium_flags)` gives a Playwright page in headless Chromium.
+
+    The test fails if a script on it throws.
+    """
+    from playwright.sync_api import sync_playwright
+
+    found = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), "chromium")
+    chromium = require(Path(found), "needs chromium on the PATH")
+    errors = []
+
+    def open_page(address, *flags):
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        page = browser.new_page()
+        page.on("pageerror", lambda error: errors.append(error.message))
+        page.goto(address)
+        return page
+
+    with sync_playwright() as playwright:
+        yield open_page
+    assert not errors
 
 
 @pytest.fixture(scope="session", autouse=True)
