@@ -1,7 +1,7 @@
 """From the features of whole utterances to their tokens, by any decoding method."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Decoded:
     tokens: list[int]
     # For the first tokens, which `simultaneous` fixed early: the feature frames still to come.
     frames_unread: list[int]
+    first_pass: list[int] = field(default_factory=list)  # CTC's best, before any rescoring
 
 
 def recognize(
@@ -55,25 +56,34 @@ def decode_batch(
         encoded = engine.encode(audible, chunking)
     if chunking and simultaneous:
         tokens, fixed_at = simulate(engine, encoded, chunking.chunk_size, settings)
+        for (row, frames), found, counts in zip(kept.items(), tokens, fixed_at, strict=True):
+            last_read = frames[[front_end.input_length(count) - 1 for count in counts]]
+            results[row] = Decoded(found, (len(features[row]) - 1 - last_read).tolist())
     else:
-        tokens, fixed_at = search(engine, encoded, settings, bias), [[] for _ in encoded]
-    for (row, frames), found, counts in zip(kept.items(), tokens, fixed_at, strict=True):
-        last_read = frames[[front_end.input_length(count) - 1 for count in counts]]
-        results[row] = Decoded(found, (len(features[row]) - 1 - last_read).tolist())
+        for row, decoded in zip(kept, _search(engine, encoded, settings, bias), strict=True):
+            results[row] = decoded
     return results
 
 
 def search(
     engine: Engine, encoded: Sequence[Encoded], settings: DecodeSettings, bias: Bias | None = None
 ) -> list[list[int]]:
+    return [each.tokens for each in _search(engine, encoded, settings, bias)]
+
+
+def _search(
+    engine: Engine, encoded: Sequence[Encoded], settings: DecodeSettings, bias: Bias | None
+) -> list[Decoded]:
     spec = engine.spec
     if settings.decoding_method == "attention" or settings.translates:
-        return search_decoder(engine, [each.hidden for each in encoded], settings)
+        found = search_decoder(engine, [each.hidden for each in encoded], settings)
+        return [Decoded(tokens, []) for tokens in found]
     results = []
     for each in encoded:
         first_pass = start_first_pass(spec, settings, bias)
         first_pass.advance(each.log_probs)
-        results.append(second_pass(engine, first_pass, each.hidden, settings))
+        tokens = second_pass(engine, first_pass, each.hidden, settings)
+        results.append(Decoded(tokens, [], first_pass.best()))
     return results
 
 
