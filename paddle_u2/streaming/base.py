@@ -1,24 +1,31 @@
-"""What `StreamingASR` and `StreamingST` share: loading, chunking, and taking in samples."""
+"""What `StreamingASR` and `StreamingST` share: loading, and the way from samples to results."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from paddle_u2.audio.reading import read_blocks
 from paddle_u2.audio.samples import as_float
 from paddle_u2.config.decoding import STREAMING_CHUNK_SIZE, DecodeSettings, DynChunkTrainConfig
 from paddle_u2.engines.loading import LoadedModel, load_model
 from paddle_u2.errors import UserError
 from paddle_u2.streaming.endpoints import EndpointRules
-from paddle_u2.streaming.segmenter import Segmenter
+from paddle_u2.streaming.pauses import encode_recording
+from paddle_u2.streaming.results import StreamResult
+from paddle_u2.streaming.segmenter import Piece, Segmenter, advance
+from paddle_u2.streaming.stream import Segment, Stream
+from paddle_u2.streaming.transcriber import Hotwords, Transcriber
 
 DEFAULT_LEFT_CHUNKS = 4
 Model = TypeVar("Model", bound="StreamingModel")
+Result = TypeVar("Result", bound=StreamResult)
 
 
-class StreamingModel:
+class StreamingModel(ABC, Generic[Result]):
     """A loaded model and its decoding settings. All state is in its streams and contexts."""
 
     def __init__(
@@ -31,12 +38,13 @@ class StreamingModel:
         self.tokenizer = model.bundle.tokenizer
         self.features = model.bundle.features
         self.sample_rate = self.features.sample_rate
-        self.endpoints = endpoints or EndpointRules()
+        self.endpoints = self.recording_endpoints = endpoints or EndpointRules()
         settings = settings or model.bundle.decode_settings()
         self.default_config = settings.chunking or DynChunkTrainConfig(
             self.engine.spec.static_chunk_size or STREAMING_CHUNK_SIZE, DEFAULT_LEFT_CHUNKS
         )
         self.settings = dataclasses.replace(settings, decoding_chunk_size=-1)
+        self.transcriber: Transcriber | None = None
 
     @classmethod
     def from_pretrained(
@@ -74,6 +82,99 @@ class StreamingModel:
         """The samples from one chunk to the next."""
         filters = self.features.get_filter_properties().with_on_top(self.engine.spec.front_end)
         return filters.stride * dynchunktrain_config.chunk_size
+
+    # Live
+
+    def stream(
+        self, dynchunktrain_config: DynChunkTrainConfig | None = None, *, hotwords: Hotwords = ()
+    ) -> Stream[Result]:
+        """`hotwords` are added to the model's, for this stream alone."""
+        segmenter = self._segmenter(dynchunktrain_config)
+        return Stream(segmenter, self._segment_starter(hotwords, live=True), self.advance)
+
+    def advance(self, streams: Sequence[Stream]) -> list[list[Result]]:
+        """Decode all that was pushed to these streams, in batches. Returns each one's results."""
+        results: dict[Stream, list[Result]] = {stream: [] for stream in streams}
+        busy = list(results)
+        while busy := [stream for stream in busy if stream.ready()]:
+            for stream, found in zip(busy, self.first_pass(busy), strict=True):
+                if isinstance(found, Segment):
+                    results[stream].append(self.second_pass(found))
+                elif found is not None:
+                    results[stream].append(found)
+        return [results[stream] for stream in streams]
+
+    def first_pass(self, streams: Sequence[Stream]) -> list[Result | Segment | None]:
+        """Decode one chunk of each stream that is ready, in one batch.
+
+        Each gives a partial result, or a segment for `second_pass`, or None if it has no news.
+        """
+        pieces = advance(self.engine, [stream.segmenter for stream in streams])
+        found: dict[Stream, Result | Segment | None] = dict.fromkeys(streams)
+        unfinished = {}
+        for stream, piece in zip(streams, pieces, strict=True):
+            if piece:
+                stream.segment.absorb(piece)
+                if not piece.closes:
+                    unfinished[stream] = piece
+                elif self._has_result(segment := stream.close_segment()):
+                    found[stream] = segment
+        found.update(zip(unfinished, self._partials(unfinished), strict=True))
+        return [found[stream] for stream in streams]
+
+    def second_pass(self, segment: Segment) -> Result:
+        return self._finals([segment])[0]
+
+    def stream_file(
+        self,
+        path: str | Path,
+        dynchunktrain_config: DynChunkTrainConfig | None = None,
+        *args: Any,
+        **options: Any,
+    ) -> Iterator[Result]:
+        """The partial and final results of a file, standard input ("-") or a live address.
+
+        The other arguments are those of `stream`.
+        """
+        stream = self.stream(dynchunktrain_config, *args, **options)
+        return stream.follow(read_blocks(path, self.sample_rate))
+
+    # Whole recordings
+
+    def decode_file(self, path: str | Path, *, hotwords: Hotwords = ()) -> Iterator[Result]:
+        """Finals from full context, which every model has: one from each pause to the next."""
+        return self.decode_blocks(read_blocks(path, self.sample_rate), hotwords=hotwords)
+
+    def decode_blocks(
+        self, blocks: Iterable[np.ndarray], *, hotwords: Hotwords = ()
+    ) -> Iterator[Result]:
+        """`decode_file` for arrays of samples, which are read only as they are needed."""
+        start_segment = self._segment_starter(hotwords, live=False)
+        rules, size = self.recording_endpoints, self.settings.decode_batch_size
+        for pieces in encode_recording(blocks, self.engine, self.features, rules, size):
+            segments = [start_segment() for _ in pieces]
+            for segment, piece in zip(segments, pieces, strict=True):
+                segment.absorb(piece)
+                segment.has_speech |= not self.engine.spec.has_ctc
+            finals = self._finals([each for each in segments if self._has_result(each)])
+            yield from (each for each in finals if each.text or each.words)
+
+    @abstractmethod
+    def _partials(self, news: Mapping[Stream, Piece]) -> list[Result | None]:
+        """What each stream shows, now that its segment has absorbed the piece, if that is new."""
+
+    @abstractmethod
+    def _has_result(self, segment: Segment) -> bool: ...
+
+    @abstractmethod
+    def _finals(self, segments: Sequence[Segment]) -> list[Result]: ...
+
+    def _segment_starter(self, hotwords: Hotwords, live: bool) -> Callable[[], Segment]:
+        if self.transcriber:
+            return self.transcriber.segment_starter(hotwords, live)
+        if hotwords:
+            raise UserError("hotwords steer the transcript, and there is none here; leave them out")
+        return lambda: Segment(None)
 
     def _segmenter(self, config: DynChunkTrainConfig | None) -> Segmenter:
         return Segmenter(self.engine, self.features, self._checked(config), self.endpoints)

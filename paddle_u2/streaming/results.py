@@ -1,9 +1,17 @@
 """What a stream reports, and how its segments' texts join."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from paddle_u2.text.words import separator
+
+
+@dataclass(frozen=True)
+class Word:
+    word: str
+    start: float  # seconds from the start of the stream
+    end: float
+    confidence: float  # from 0 to 1
 
 
 @dataclass(frozen=True)
@@ -15,6 +23,8 @@ class StreamResult:
     start: float  # seconds from the start of the stream
     end: float
     tokens: list[int]
+    # What was spoken, in finals of a model with a CTC head. A translation has its transcript's.
+    words: list[Word] = field(default_factory=list, kw_only=True)
 
 
 @dataclass(frozen=True)

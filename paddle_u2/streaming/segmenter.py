@@ -1,9 +1,7 @@
 """Turns a stream's samples into encoder frames, one segment after another."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -14,14 +12,12 @@ from paddle_u2.config.decoding import DynChunkTrainConfig
 from paddle_u2.engines.protocol import Encoded, Engine
 from paddle_u2.errors import UserError
 from paddle_u2.search.recognize import join_chunks
-from paddle_u2.search.silence import EDGE, SHORTEST_SILENCE, find_silences, is_silent, speech_frames
+from paddle_u2.search.silence import EDGE, SHORTEST_SILENCE, find_silences, is_silent
 from paddle_u2.streaming.endpoints import MAX_SEGMENT_MS, Endpointer, EndpointRules
 from paddle_u2.streaming.loudness import LoudnessMeter
 
 # Feature frames by which digital silence is followed, while its length is still in doubt.
 SILENCE_STEP = 10
-# Encoder frames by which a whole segment is searched for the pauses between its sentences.
-SENTENCE_STEP = 4
 
 
 @dataclass(frozen=True)
@@ -29,6 +25,7 @@ class Piece:
     """The frames that a chunk has settled. Every frame is in one piece, and is never revised."""
 
     encoded: Encoded | None
+    features: np.ndarray  # a stride of them for each frame
     start: float  # of the segment, in seconds
     end: float  # of the segment so far
     closes: bool  # whether the segment ends here
@@ -39,15 +36,14 @@ class Segmenter:
     """Holds back a segment's trailing pause, since the next segment may start inside it.
 
     That one is encoded afresh from the cut. Every decision is taken at a place in the audio, never
-    at the end of a call, so nothing depends on how the samples arrive. Without `chunking`, a
-    segment is encoded at once with full context.
+    at the end of a call, so nothing depends on how the samples arrive.
     """
 
     def __init__(
         self,
         engine: Engine,
         extractor: FeatureExtractor,
-        chunking: DynChunkTrainConfig | None,
+        chunking: DynChunkTrainConfig,
         rules: EndpointRules,
     ) -> None:
         self._engine, self._chunking, self._rules = engine, chunking, rules
@@ -57,10 +53,8 @@ class Segmenter:
         self._stride = front_end.stride
         self._hop_seconds = fbank.stride / extractor.sample_rate
         self._frame_ms = 1000 * self._hop_seconds * front_end.stride
-        frames = (
-            chunking.chunk_size if chunking else math.ceil(rules.max_segment_ms / self._frame_ms)
-        )
-        if chunking and frames * self._frame_ms > MAX_SEGMENT_MS:
+        frames = chunking.chunk_size
+        if frames * self._frame_ms > MAX_SEGMENT_MS:
             raise UserError(
                 f"a chunk of {frames} frames lasts over {MAX_SEGMENT_MS // 1000} s; shorten it"
             )
@@ -83,7 +77,7 @@ class Segmenter:
         self._origin = self._silence_from = origin
         self._endpointer = Endpointer(self._rules, self._frame_ms)
         self._held: list[Encoded] = []
-        self.caches = self._engine.start_stream(self._chunking) if self._chunking else None
+        self.caches = self._engine.start_stream(self._chunking)
 
     def push(self, samples: np.ndarray) -> None:
         samples = as_float(np.asarray(samples))
@@ -119,7 +113,7 @@ class Segmenter:
                 )
             self._held.append(encoded)
             cut = endpointer.advance(encoded.log_probs)
-        if closes or (cut is None and not self._chunking):
+        if closes:
             cut = endpointer.frames
         upto = endpointer.settled if cut is None else cut
         end = origin + upto * self._stride
@@ -132,33 +126,11 @@ class Segmenter:
         if cut is not None:
             self._finished = closes and self._silent_frame is None
             self._start_segment(self._silence_from if closes else end)
+        features = self._features[max(origin + released * self._stride - self._features_from, 0) :]
+        features = features[: (upto - released) * self._stride]
         self._forget_before(end)
         times = origin * self._hop_seconds, end * self._hop_seconds
-        return Piece(settled, *times, cut is not None, tuple(self._held))
-
-    def split(self, piece: Piece) -> list[Piece]:
-        """Cut the whole segment that was just taken where a stream would, and encode each part
-        with speech on its own. A translation model knows sentences, not runs of them."""
-        if piece.encoded is None:
-            return []
-        blanks, cuts = piece.encoded.log_probs, [0]
-        while cuts[-1] < len(blanks):
-            endpointer, rest = Endpointer(self._rules, self._frame_ms), blanks[cuts[-1] :]
-            steps = (rest[at : at + SENTENCE_STEP] for at in range(0, len(rest), SENTENCE_STEP))
-            cuts.append(cuts[-1] + next(filter(None, map(endpointer.advance, steps)), len(rest)))
-        if len(cuts) == 2:
-            return [piece]
-        spans = [span for span in pairwise(cuts) if len(speech_frames(blanks[slice(*span)]))]
-        length, seconds = self._engine.spec.front_end.input_length, self._frame_ms / 1000
-        features = [self.window[first * self._stride : length(stop)] for first, stop in spans]
-        parts = []
-        for (first, stop), encoded in zip(spans, self._engine.encode(features), strict=True):
-            if self._meter:
-                encoded = replace(encoded, log_probs=blanks[first:stop])
-            parts.append(
-                Piece(encoded, piece.start + first * seconds, piece.start + stop * seconds, True)
-            )
-        return parts
+        return Piece(settled, features, *times, cut is not None, tuple(self._held))
 
     def _next_window(self) -> np.ndarray | None:
         start, size = self._origin + self._endpointer.frames * self._stride, self._window_size
@@ -225,14 +197,6 @@ def advance(engine: Engine, segmenters: Sequence[Segmenter]) -> list[Piece | Non
         each.take(encoded.get(each)) if is_ready else None
         for each, is_ready in zip(segmenters, ready, strict=True)
     ]
-
-
-def whole_segments(engine: Engine, segmenter: Segmenter) -> Iterator[Piece]:
-    """Every segment that is ready, from a segmenter without chunking."""
-    while segmenter.ready():
-        yield segmenter.take(
-            engine.encode([segmenter.window])[0] if segmenter.has_frames() else None
-        )
 
 
 def _part(encoded: Encoded, start: int, stop: int | None) -> Encoded:

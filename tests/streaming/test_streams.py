@@ -30,6 +30,7 @@ class Extractor:
     """A sample's tenths are its token. In digital silence the network hears token 5."""
 
     sample_rate = RATE
+    cmvn = None
 
     def get_filter_properties(self):
         return FilterProperties(window_size=25, stride=10)

@@ -55,8 +55,6 @@ class Translator(FakeEngine):
 
 
 class QuietPauses(Extractor):
-    cmvn = None
-
     def __call__(self, samples):
         features = super().__call__(samples)
         return features - 10 * (features.argmax(1) == 0)[:, None].astype(np.float32)

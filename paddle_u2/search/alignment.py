@@ -1,0 +1,112 @@
+"""The best CTC path of known tokens: when each is emitted, and how sure the model is of it."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from paddle_u2.engines.protocol import BLANK
+
+WILDCARD = -1  # in place of a token: any speech
+# Of each block of frames, only the tokens with the highest peaks are kept.
+BLOCK_FRAMES, KEPT_TOKENS = 16, 64
+FLOOR = -16.0  # so that one token that the model did not hear cannot bend the whole path
+
+
+@dataclass(frozen=True)
+class Posteriors:
+    """CTC's output in a size that does not grow with the vocabulary. Column 0 is the blank."""
+
+    tokens: np.ndarray  # [frames, kept]
+    log_probs: np.ndarray  # [frames, kept]
+
+    @classmethod
+    def of(cls, log_probs: np.ndarray) -> "Posteriors":
+        shape = len(log_probs), min(KEPT_TOKENS, log_probs.shape[1])
+        kept = cls(np.empty(shape, np.int32), np.empty(shape, np.float32))
+        for first in range(0, len(log_probs), BLOCK_FRAMES):
+            rows = slice(first, first + BLOCK_FRAMES)
+            peaks = log_probs[rows].max(axis=0)
+            peaks[BLANK] = np.inf
+            columns = np.sort(peaks.argpartition(-shape[1])[-shape[1] :])
+            kept.tokens[rows], kept.log_probs[rows] = columns, log_probs[rows, columns]
+        return kept
+
+    @classmethod
+    def join(cls, parts: Sequence["Posteriors"]) -> "Posteriors":
+        tokens = np.concatenate([each.tokens for each in parts])
+        return cls(tokens, np.concatenate([each.log_probs for each in parts]))
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def __getitem__(self, frames: slice) -> "Posteriors":
+        return Posteriors(self.tokens[frames], self.log_probs[frames])
+
+    def best(self) -> np.ndarray:
+        """Each frame's likeliest token."""
+        return self.tokens[np.arange(len(self)), self.log_probs.argmax(axis=1)]
+
+    def select(self, wanted: np.ndarray) -> np.ndarray:
+        """Log-probabilities [frames, wanted] of sorted, distinct tokens."""
+        scores = np.full((len(self), len(wanted) + 1), FLOOR, np.float32)
+        columns = np.full(max(self.tokens.max(), wanted[-1]) + 2, len(wanted))
+        columns[wanted] = np.arange(len(wanted))
+        np.put_along_axis(scores, columns[self.tokens], self.log_probs, axis=1)
+        speech = -np.expm1(self.log_probs[:, BLANK])
+        scores[:, columns[WILDCARD]] = np.log(np.maximum(speech, np.exp(FLOOR)))
+        return np.fmax(scores[:, :-1], FLOOR)
+
+
+@dataclass(frozen=True)
+class Alignment:
+    spans: np.ndarray  # [tokens, 2]: each token's first frame, and the one after its last
+    log_probs: np.ndarray  # [frames]: of the token or blank that the path takes
+
+
+def frames_needed(tokens: np.ndarray) -> int:
+    """A doubled token needs a blank between its two."""
+    return len(tokens) + int(np.count_nonzero(tokens[1:] == tokens[:-1]))
+
+
+def align(posteriors: Posteriors, tokens: np.ndarray) -> Alignment:
+    """There must be at least `frames_needed`, and at least one."""
+    labels = np.full(2 * len(tokens) + 1, BLANK)
+    labels[1::2] = tokens
+    wanted, columns = np.unique(labels, return_inverse=True)
+    scores = posteriors.select(wanted)
+    states = _compiled_viterbi()(scores, columns)
+    own = np.arange(1, len(labels), 2)
+    spans = np.stack([states.searchsorted(own), states.searchsorted(own, "right")], axis=1)
+    return Alignment(spans, scores[np.arange(len(states)), columns[states]])
+
+
+@functools.cache
+def _compiled_viterbi() -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    import numba
+
+    return numba.njit(cache=True, nogil=True)(_viterbi)
+
+
+def _viterbi(scores: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Each frame's state. Even states are blanks, and `columns` are the states' in `scores`."""
+    frames, count = len(scores), len(columns)
+    steps = np.empty((frames, count), np.uint8)
+    totals = np.empty(count)
+    for state in range(count):
+        totals[state] = -np.inf if state else 0.0
+    for frame in range(frames):
+        for state in range(count - 1, -1, -1):  # downwards, so that `totals` is updated in place
+            best, step = totals[state], 0
+            if state > 0 and totals[state - 1] > best:
+                best, step = totals[state - 1], 1
+            if state > 1 and columns[state] != columns[state - 2] and totals[state - 2] > best:
+                best, step = totals[state - 2], 2
+            totals[state], steps[frame, state] = best + scores[frame, columns[state]], step
+    state = count - 2 if count > 1 and totals[count - 2] > totals[count - 1] else count - 1
+    states = np.empty(frames, np.int64)
+    for frame in range(frames - 1, -1, -1):
+        states[frame] = state
+        state -= steps[frame, state]
+    return states

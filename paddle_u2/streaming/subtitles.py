@@ -1,0 +1,102 @@
+"""Final results as SubRip or WebVTT subtitles, in cues that can be read."""
+
+import html
+import itertools
+import math
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from paddle_u2.streaming.results import StreamResult, TranslationResult, Word
+from paddle_u2.text.words import WORD, join_words
+
+LINE_CELLS = 42  # a Chinese character is two cells wide
+LONGEST_SECONDS, SHORTEST_SECONDS = 7.0, 1.0
+PAUSE_SECONDS = 1.0  # no cue stays up through a pause this long
+LINGER_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Cue:
+    lines: list[str]
+    start: float
+    end: float
+
+
+def subtitles(finals: Iterable[StreamResult], kind: str) -> Iterator[str]:
+    """The parts of an "srt" or "vtt" file. Partial results are passed over."""
+    if kind == "vtt":
+        yield "WEBVTT\n\n"
+    for number, cue in enumerate(make_cues(finals), 1):
+        times = f"{_timestamp(cue.start)} --> {_timestamp(cue.end)}"
+        text = "\n".join(cue.lines)
+        if kind == "vtt":
+            yield f"{times}\n{html.escape(text, quote=False)}\n\n"
+        else:  # SubRip has no escapes, and players take <...> and {...} for markup
+            text = text.translate(str.maketrans("<>{}", "‹›()"))
+            yield f"{number}\n{times.replace('.', ',')}\n{text}\n\n"
+
+
+def make_cues(finals: Iterable[StreamResult]) -> Iterator[Cue]:
+    """Each stays up long enough to be read, unless the next one comes."""
+    cues = (
+        Cue(_lines(words), words[0].start, words[-1].end)
+        for result in finals
+        if result.is_final and result.text
+        for words in _split(_shown_words(result))
+    )
+    for cue, following in itertools.pairwise(itertools.chain(cues, [Cue([], math.inf, math.inf)])):
+        end = max(cue.end + LINGER_SECONDS, cue.start + SHORTEST_SECONDS)
+        yield replace(cue, end=min(end, following.start))
+
+
+def _shown_words(result: StreamResult) -> list[Word]:
+    """Text without times of its own is spread over the speech, by its length."""
+    if result.words and not isinstance(result, TranslationResult):
+        return result.words
+    start, end = result.start, result.end
+    if result.words:
+        start, end = result.words[0].start, result.words[-1].end
+    pace = (end - start) / len(result.text)
+    return [
+        Word(word[0], start + pace * word.start(), start + pace * word.end(), 0.0)
+        for word in WORD.finditer(result.text)
+    ]
+
+
+def _split(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
+    """Halve what is too long, at the pause or punctuation that is best and nearest the middle."""
+    gaps = [after.start - before.end for before, after in itertools.pairwise(words)]
+    fits = words[-1].end - words[0].start <= LONGEST_SECONDS
+    if not gaps or (
+        fits and max(gaps) < PAUSE_SECONDS and max(map(_cells, _lines(words))) <= LINE_CELLS
+    ):
+        yield words
+        return
+
+    def merit(at: int) -> float:
+        ends_clause = unicodedata.category(words[at - 1].word[-1]) == "Po"
+        return gaps[at - 1] + 0.5 * ends_clause - abs(at / len(words) - 0.5)
+
+    at = max(range(1, len(words)), key=merit)
+    yield from _split(words[:at])
+    yield from _split(words[at:])
+
+
+def _lines(words: Sequence[Word]) -> list[str]:
+    """One line, or two of like length."""
+    texts = [each.word for each in words]
+    if _cells(whole := join_words(texts)) <= LINE_CELLS or len(texts) == 1:
+        return [whole]
+    widths = list(itertools.accumulate(_cells(text) + 1 for text in texts))
+    at = min(range(1, len(texts)), key=lambda at: abs(2 * widths[at - 1] - widths[-1]))
+    return [join_words(texts[:at]), join_words(texts[at:])]
+
+
+def _cells(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in text)
+
+
+def _timestamp(seconds: float) -> str:
+    minutes, milliseconds = divmod(round(1000 * seconds), 60_000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
