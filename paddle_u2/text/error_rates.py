@@ -2,15 +2,32 @@
 
 from dataclasses import dataclass
 
-import kaldialign
+import regex
+from rapidfuzz.distance import Levenshtein
 
 from paddle_u2.errors import UserError, suggest
 from paddle_u2.text.vocabulary import normalize
+from paddle_u2.text.words import UNSPACED
 
-ERROR_RATE_TYPES = ("wer", "cer")
+UNIT_NAMES = {"wer": "words", "cer": "characters"}
+
+# Unicode's punctuation and what is typed for it, less the signs that are read aloud.
+MARKS = regex.compile(r"[[\p{P}`´～]--[%‰&@#§％＆＠＃]]+", regex.V1)
+LETTER = rf"[[\p{{L}}\p{{M}}]--[{UNSPACED}]]"
+PART_OF_A_WORD = regex.compile(
+    rf"(?<={LETTER}|\d)'(?={LETTER})"  # we're, which is not were
+    r"|(?<=\d)[.,:/](?=\d)"  # 3.5, which is not 35
+    r"|(?<!\S)[-.](?=\d)",  # -5
+    regex.V1,
+)
+IS_UNSPACED = regex.compile(f"[{UNSPACED}]")
+LAYOUT_SPACE = regex.compile(f" (?:(?=[{UNSPACED}])|(?<=[{UNSPACED}] ))")
+CHARACTER = regex.compile(r"<unk>|.")
+
+Edit = tuple[int, str, str]  # a place in the reference, its unit and the one heard; "" for none
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ErrorCounts:
     substitutions: int = 0
     insertions: int = 0
@@ -35,16 +52,63 @@ class ErrorCounts:
         return self.errors / max(self.reference_length, 1)
 
 
+@dataclass(frozen=True)
+class Scoring:
+    """What counts as an error. `exact` takes the texts as they are, as PaddleSpeech does."""
+
+    error_rate_type: str = "wer"
+    exact: bool = False
+
+    def __post_init__(self) -> None:
+        if self.error_rate_type not in UNIT_NAMES:
+            hint = suggest(self.error_rate_type, UNIT_NAMES)
+            raise UserError(f"unknown error_rate_type '{self.error_rate_type}'; {hint}")
+
+    @property
+    def ignored(self) -> list[str]:
+        spaces = ["spaces in Chinese and Japanese"] if self.error_rate_type == "cer" else []
+        return [] if self.exact else ["letter case", "punctuation", *spaces]
+
+    def describe(self, utterances: int, reference_length: int) -> str:
+        size = f"{utterances} utterances, {reference_length} {UNIT_NAMES[self.error_rate_type]}"
+        return f"{size}; " + ("exact text" if self.exact else f"ignoring {', '.join(self.ignored)}")
+
+    def units(self, text: str) -> list[str]:
+        """Words, or characters, of which the space between two words is one."""
+        text = normalize(text if self.exact else _plain(text))
+        if self.error_rate_type == "wer":
+            return text.split()
+        if self.exact:
+            return list(text)
+        text = LAYOUT_SPACE.sub("", text)
+        return CHARACTER.findall(text) if "<" in text else list(text)
+
+    def count(self, reference: str, hypothesis: str) -> ErrorCounts:
+        wanted, heard = self.units(reference), self.units(hypothesis)
+        kinds = [kind for kind, _, _ in Levenshtein.editops(wanted, heard).as_list()]
+        return ErrorCounts(*map(kinds.count, ("replace", "insert", "delete")), len(wanted))
+
+
 def count_errors(reference: str, hypothesis: str, error_rate_type: str) -> ErrorCounts:
-    """As in PaddleSpeech, "cer" counts the single space between two words as a character."""
-    if error_rate_type not in ERROR_RATE_TYPES:
-        hint = suggest(error_rate_type, ERROR_RATE_TYPES)
-        raise UserError(f"unknown error_rate_type '{error_rate_type}'; {hint}")
-    wanted, heard = (
-        text.split() if error_rate_type == "wer" else list(text)
-        for text in map(normalize, (reference, hypothesis))
-    )
-    if not wanted:
-        return ErrorCounts(insertions=len(heard))
-    counts = kaldialign.edit_distance(wanted, heard)
-    return ErrorCounts(counts["sub"], counts["ins"], counts["del"], len(wanted))
+    return Scoring(error_rate_type).count(reference, hypothesis)
+
+
+def edits(wanted: list[str], heard: list[str]) -> list[Edit]:
+    """The errors that `Scoring.count` counts, in order."""
+    return [
+        (at, "" if kind == "insert" else wanted[at], "" if kind == "delete" else heard[other])
+        for kind, at, other in Levenshtein.editops(wanted, heard).as_list()
+    ]
+
+
+def _plain(text: str) -> str:
+    # Turkish İ folds to an i with a second dot.
+    text = text.casefold().replace("i\u0307", "i").replace("’", "'").replace("ʼ", "'")
+    return MARKS.sub(_in_place_of, text)
+
+
+def _in_place_of(marks: "regex.Match[str]") -> str:
+    text, (start, end) = marks.string, marks.span()
+    if end - start == 1 and PART_OF_A_WORD.match(text, start):
+        return marks[0]
+    return "" if IS_UNSPACED.search(text[start - 1 : start] + text[end : end + 1]) else " "
