@@ -44,7 +44,8 @@ def open_container(source: Any, start: float = 0.0) -> Iterator[Sound]:
         if stream is None or stream.codec_context is None or not stream.rate:
             raise UserError("it has no sound track that can be decoded")
         duration = _stated_duration(container, stream) if seekable else None
-        yield Sound(stream.rate, duration, _decode(container, stream, start, seekable, duration))
+        blocks = _decode(container, stream, start, seekable, duration)
+        yield Sound(stream.rate, duration, blocks, container.duration and container.duration / 1e6)
 
 
 def _stated_duration(container: Any, stream: Any) -> float | None:

@@ -16,7 +16,7 @@ from paddle_u2.audio.samples import as_float
 from paddle_u2.audio.sound import Sound
 from paddle_u2.errors import UserError
 
-__all__ = ["as_float", "audio_duration", "read_audio", "read_blocks"]
+__all__ = ["as_float", "audio_duration", "read_audio", "read_blocks", "rough_duration"]
 
 MIN_RATE, MAX_RATE = 1000, 768_000
 SEGMENT_OVERSHOOT_SECONDS = 0.5  # as in Kaldi, a segment may end a little after its recording
@@ -56,6 +56,12 @@ def audio_duration(path: str | Path, member: Member | None = None) -> float:
     """Seconds, from the header. A file whose header does not say is decoded."""
     with _naming(path), open_file(Path(path), member=member) as sound:
         return sound.duration or sum(map(len, sound.blocks)) / sound.rate
+
+
+def rough_duration(path: Path) -> float:
+    """Seconds, without decoding; 0 if the header gives no hint."""
+    with _naming(path), open_file(path) as sound:
+        return sound.duration or sound.guessed_duration or 0.0
 
 
 @contextmanager

@@ -16,6 +16,7 @@ class Sound:
     rate: int
     duration: float | None  # of the whole recording, where the header states it
     blocks: Iterator[np.ndarray]  # [frames, channels], float32 or int16
+    guessed_duration: float | None = None
 
 
 def check_length(decoded: float, stated: float) -> None:

@@ -1,8 +1,7 @@
-"""What the commands that take recordings or live audio share."""
+"""What `transcribe` and `translate` share."""
 
 import argparse
 import dataclasses
-import logging
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -15,28 +14,33 @@ from paddle_u2.cli.decoding_flags import (
     settings_flags,
 )
 from paddle_u2.cli.flags import add_model_flags
+from paddle_u2.cli.sources import Source, add_output_flags, for_each_source
 from paddle_u2.config.decoding import DecodeSettings, DynChunkTrainConfig
-from paddle_u2.errors import UserError
 from paddle_u2.streaming.results import StreamResult
 
 if TYPE_CHECKING:
-    from paddle_u2.models.bundle import Bundle
+    import numpy as np
 
-log = logging.getLogger(__name__)
+    from paddle_u2.models.bundle import Bundle
+    from paddle_u2.streaming.base import StreamingModel
 
 Result = TypeVar("Result", bound=StreamResult)
 
 
 def add_listening_flags(parser: argparse.ArgumentParser, methods: Any) -> None:
     parser.add_argument(
-        "audio", nargs="+", metavar="AUDIO", help="a file, - for standard input, or a live address"
+        "audio",
+        nargs="+",
+        metavar="AUDIO",
+        help="a sound or video file, a folder of them, - for standard input, or a live address",
     )
+    add_output_flags(parser, ["txt", "json", "srt", "vtt"])
     add_model_flags(parser)
     parser.add_argument(
         *CHUNK_SIZE_FLAGS,
         type=chunk_size,
         metavar="N",
-        help="in encoder frames (default: the model's, else 16); -1 or 'full' for full context",
+        help="in encoder frames, or 'full' (default: full for files, and 16 for live audio)",
     )
     add_search_flags(parser, methods)
 
@@ -49,29 +53,45 @@ def chunking_from(args: argparse.Namespace, default: DynChunkTrainConfig) -> Dyn
     return config
 
 
-def for_each_source(sources: list[str], handle: Callable[[str, str], None]) -> int:
-    """Call `handle(source, label)`, going on past a source that fails. Returns the exit status."""
-    failures = 0
-    for source in sources:
-        try:
-            handle(source, f"{source}\t" if len(sources) > 1 else "")
-        except UserError as error:
-            if len(sources) == 1:
-                raise
-            log.error("%s", error)
-            failures += 1
-    return 1 if failures else 0
-
-
 def settings_from(args: argparse.Namespace, bundle: "Bundle") -> DecodeSettings:
     """The chunk size is left to `chunking_from`, so that it keeps a stream's left context."""
     flags = settings_flags(args) | {"decoding_chunk_size": None}
     return bundle.decode_settings(args.decode_cfg, **flags)
 
 
-def showing_partials(
-    results: Iterable[Result], text_of: Callable[[Result], str]
-) -> Iterator[Result]:
+def listen(
+    args: argparse.Namespace,
+    sources: list[Source],
+    model: "StreamingModel[Result]",
+    as_text: Callable[[Iterable[Result], str], Iterable[str]],
+    streams_files: bool,
+    **stream_options: Any,
+) -> int:
+    """Live sources are streamed if the model can, and files if the flags ask for it."""
+    from paddle_u2.streaming.subtitles import subtitles
+    from paddle_u2.streaming.timed_text import json_line
+
+    size = args.decoding_chunk_size
+    config = None if size == -1 else chunking_from(args, model.default_config)
+    if streams_files := bool(config and (size or streams_files)):
+        model.stream(config)  # a model that cannot is refused once, not blamed on each file
+
+    def render(source: Source, blocks: Iterable["np.ndarray"]) -> Iterable[str]:
+        if streams_files or (config and source.is_live and not model.streaming_obstacle):
+            results = model.stream(config, **stream_options).follow(blocks)
+            results = _showing_partials(results) if source.is_live else results
+        else:
+            results = model.decode_blocks(blocks)
+        if args.format == "txt":
+            return as_text(results, source.label)
+        if args.format == "json":
+            return json_line(source.name, results)
+        return subtitles(results, args.format)
+
+    return for_each_source(sources, model.sample_rate, render)
+
+
+def _showing_partials(results: Iterable[Result]) -> Iterator[Result]:
     """On a terminal, keep the latest partial, dimmed, on the line below what is printed."""
     if not (sys.stdout.isatty() and sys.stderr.isatty()):
         yield from results
@@ -81,7 +101,8 @@ def showing_partials(
     try:
         for result in results:
             room = shutil.get_terminal_size().columns // 2 - 1  # a character may be two cells wide
-            text = "" if result.is_final else text_of(result)[-room:]
+            heard = getattr(result, "transcript", result.text) or ""
+            text = "" if result.is_final else heard[-room:]
             print(draw.format(text), end="", file=sys.stderr, flush=True)
             yield result
     finally:

@@ -17,8 +17,10 @@ COMMANDS = {
     "train": "train a model from a yaml file",
     "average": "average checkpoints",
     "decode": "decode a manifest and score the result",
+    "compare": "say whether two result files differ by more than chance",
     "transcribe": "print the text of recordings or live audio",
     "translate": "print the translation of recordings or live audio",
+    "align": "time each word of a known text in a recording",
     "export": "write a model for another runtime",
     "info": "show a model's size, receptive field and latency",
 }

@@ -9,6 +9,7 @@ import numpy as np
 from paddle_u2.engines.protocol import BLANK
 
 WILDCARD = -1  # in place of a token: any speech
+WILDCARD_ON_BLANKS = 0.5  # it may span the blanks within a word, but is worse than a blank
 # Of each block of frames, only the tokens with the highest peaks are kept.
 BLOCK_FRAMES, KEPT_TOKENS = 16, 64
 FLOOR = -16.0  # so that one token that the model did not hear cannot bend the whole path
@@ -55,14 +56,14 @@ class Posteriors:
         columns[wanted] = np.arange(len(wanted))
         np.put_along_axis(scores, columns[self.tokens], self.log_probs, axis=1)
         speech = -np.expm1(self.log_probs[:, BLANK])
-        scores[:, columns[WILDCARD]] = np.log(np.maximum(speech, np.exp(FLOOR)))
+        scores[:, columns[WILDCARD]] = np.log(np.maximum(speech, WILDCARD_ON_BLANKS))
         return np.fmax(scores[:, :-1], FLOOR)
 
 
 @dataclass(frozen=True)
 class Alignment:
     spans: np.ndarray  # [tokens, 2]: each token's first frame, and the one after its last
-    log_probs: np.ndarray  # [frames]: of the token or blank that the path takes
+    peaks: np.ndarray  # [tokens]: the log-probability at its best frame
 
 
 def frames_needed(tokens: np.ndarray) -> int:
@@ -79,7 +80,9 @@ def align(posteriors: Posteriors, tokens: np.ndarray) -> Alignment:
     states = _compiled_viterbi()(scores, columns)
     own = np.arange(1, len(labels), 2)
     spans = np.stack([states.searchsorted(own), states.searchsorted(own, "right")], axis=1)
-    return Alignment(spans, scores[np.arange(len(states)), columns[states]])
+    path = np.where(states % 2, scores[np.arange(len(states)), columns[states]], FLOOR)
+    peaks = np.maximum.reduceat(path, spans[:, 0])
+    return Alignment(spans, np.where(tokens == WILDCARD, FLOOR, peaks))
 
 
 @functools.cache

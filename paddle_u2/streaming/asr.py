@@ -1,6 +1,7 @@
 """`StreamingASR`: live recognition in two passes, and SpeechBrain's interface to the first."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,13 @@ import numpy as np
 from paddle_u2.audio.reading import as_float, read_blocks
 from paddle_u2.config.decoding import DecodeSettings, DynChunkTrainConfig
 from paddle_u2.engines.loading import LoadedModel
+from paddle_u2.errors import UserError
 from paddle_u2.search.passes import for_transcripts
 from paddle_u2.streaming.append_only import EncodedChunk, GreedyText, StreamingContext
 from paddle_u2.streaming.base import StreamingModel, push_rows
 from paddle_u2.streaming.endpoints import EndpointRules
-from paddle_u2.streaming.results import StreamResult, final_increments
+from paddle_u2.streaming.pauses import encode_recording
+from paddle_u2.streaming.results import StreamResult, Word, final_increments
 from paddle_u2.streaming.segmenter import Piece, advance
 from paddle_u2.streaming.stream import Segment, Stream
 from paddle_u2.streaming.transcriber import Transcriber
@@ -46,6 +49,21 @@ class StreamingASR(StreamingModel[StreamResult]):
         config = dynchunktrain_config
         results = self.stream_file(path, config) if config else self.decode_file(path)
         return "".join(final_increments(results))
+
+    def align_file(self, path: str | Path, text: str) -> list[Word]:
+        """When each word of `text`, which is what the recording says, is spoken."""
+        return self.align_blocks(read_blocks(path, self.sample_rate), text)
+
+    def align_blocks(self, blocks: Iterable[np.ndarray], text: str) -> list[Word]:
+        from paddle_u2.streaming.forced_alignment import align_text
+
+        if not self.engine.spec.has_ctc:
+            raise UserError("alignment needs the CTC head, which this model did not train")
+        rules, size = self.recording_endpoints, self.settings.decode_batch_size
+        batches = encode_recording(blocks, self.engine, self.features, rules, size)
+        return align_text(
+            text, self.tokenizer, chain.from_iterable(batches), self.transcriber.clock
+        )
 
     def transcribe_file_streaming(
         self,

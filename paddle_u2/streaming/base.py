@@ -151,10 +151,11 @@ class StreamingModel(ABC, Generic[Result]):
         """`decode_file` for arrays of samples, which are read only as they are needed."""
         start_segment = self._segment_starter(hotwords, live=False)
         rules, size = self.recording_endpoints, self.settings.decode_batch_size
-        for pieces in encode_recording(blocks, self.engine, self.features, rules, size):
-            segments = [start_segment() for _ in pieces]
-            for segment, piece in zip(segments, pieces, strict=True):
-                segment.absorb(piece)
+        for batch in encode_recording(blocks, self.engine, self.features, rules, size):
+            segments = [start_segment() for _ in batch]
+            for segment, (cut, encoded) in zip(segments, batch, strict=True):
+                segment.absorb(Piece(encoded, cut.features, cut.start, cut.end, closes=True))
+                segment.loudness = cut.loudness
                 segment.has_speech |= not self.engine.spec.has_ctc
             finals = self._finals([each for each in segments if self._has_result(each)])
             yield from (each for each in finals if each.text or each.words)

@@ -26,6 +26,11 @@ class StreamResult:
     # What was spoken, in finals of a model with a CTC head. A translation has its transcript's.
     words: list[Word] = field(default_factory=list, kw_only=True)
 
+    @property
+    def spoken_span(self) -> tuple[float, float]:
+        """Without the pauses at the segment's ends, where the words tell of them."""
+        return (self.words[0].start, self.words[-1].end) if self.words else (self.start, self.end)
+
 
 @dataclass(frozen=True)
 class TranslationResult(StreamResult):

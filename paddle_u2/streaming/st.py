@@ -42,7 +42,7 @@ class StreamingST(StreamingModel[TranslationResult]):
         endpoints: EndpointRules | None = None,
         transcripts: bool = True,
     ) -> None:
-        """A recognition method, hotwords and a language model in `settings` are the transcripts'."""
+        """A recognition method, hotwords or a language model is the transcripts'."""
         super().__init__(model, settings, endpoints)
         spec = self.engine.spec
         self.endpoints = endpoints or (CTC_ENDPOINTS if spec.has_ctc else LOUDNESS_ENDPOINTS)

@@ -10,6 +10,7 @@ from paddle_u2.search.alignment import Posteriors
 from paddle_u2.search.passes import FirstPass
 from paddle_u2.search.silence import speech_frames
 from paddle_u2.search.simultaneous import Agreement
+from paddle_u2.streaming.loudness import Loudness
 from paddle_u2.streaming.segmenter import Piece, Segmenter
 
 Result = TypeVar("Result")
@@ -26,6 +27,7 @@ class Segment:
     hidden: list[np.ndarray] = field(default_factory=list)
     features: list[np.ndarray] = field(default_factory=list)
     posteriors: list[Posteriors] = field(default_factory=list)
+    loudness: Loudness | None = None  # known for a recording, where the surroundings inform it
     has_speech: bool = False
     agreement: Agreement = field(default_factory=Agreement)  # the translation so far
     shown: object = None  # what the last partial result showed

@@ -54,9 +54,7 @@ def _shown_words(result: StreamResult) -> list[Word]:
     """Text without times of its own is spread over the speech, by its length."""
     if result.words and not isinstance(result, TranslationResult):
         return result.words
-    start, end = result.start, result.end
-    if result.words:
-        start, end = result.words[0].start, result.words[-1].end
+    start, end = result.spoken_span
     pace = (end - start) / len(result.text)
     return [
         Word(word[0], start + pace * word.start(), start + pace * word.end(), 0.0)
@@ -78,7 +76,9 @@ def _split(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
         ends_clause = unicodedata.category(words[at - 1].word[-1]) == "Po"
         return gaps[at - 1] + 0.5 * ends_clause - abs(at / len(words) - 0.5)
 
-    at = max(range(1, len(words)), key=merit)
+    # The ends of a long text are out of bounds, so that the halving ends soon.
+    margin = len(words) // 4 if len(words) > LINE_CELLS else 1
+    at = max(range(margin, len(words) - margin + 1), key=merit)
     yield from _split(words[:at])
     yield from _split(words[at:])
 

@@ -11,7 +11,7 @@ from paddle_u2.search.alignment import Posteriors, align, frames_needed
 from paddle_u2.search.attention_beam import search_decoder
 from paddle_u2.search.bias import Bias, with_hotwords
 from paddle_u2.search.passes import check_settings, second_pass, start_first_pass
-from paddle_u2.streaming.loudness import loudness
+from paddle_u2.streaming.loudness import Loudness
 from paddle_u2.streaming.results import StreamResult, Word
 from paddle_u2.streaming.stream import Segment
 from paddle_u2.streaming.word_times import Clock, time_words
@@ -64,6 +64,8 @@ class Transcriber:
         # Attention search can repeat itself for longer than CTC has frames.
         if not (self._engine.spec.has_ctc and 0 < frames_needed(labels) <= len(posteriors)):
             return []
-        levels = loudness(np.concatenate(segment.features), self._features.cmvn)
+        loudness = segment.loudness or Loudness.of(
+            np.concatenate(segment.features), self._features.cmvn, self.clock.hop
+        )
         words = spelt_words(self._tokenizer, tokens)
-        return time_words(words, align(posteriors, labels), levels, segment.start, self.clock)
+        return time_words(words, align(posteriors, labels), loudness, segment.start, self.clock)

@@ -29,7 +29,7 @@ def whole_words(tokenizer: Tokenizer, tokens: list[int]) -> str:
 def spelt_words(tokenizer: Tokenizer, tokens: Sequence[int]) -> list[tuple[str, int, int]]:
     """Each word of `tokens`, with the places of its first and last token."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")  # a piece may be part of a character
-    pieces = [decoder.decode(tokenizer._spellings[token]) for token in tokens]
+    pieces = [decoder.decode(tokenizer.spellings[token]) for token in tokens]
     places = [place for place, piece in enumerate(pieces) for _ in piece]
     words = WORD.finditer("".join(pieces))
     return [(word[0], places[word.start()], places[word.end() - 1]) for word in words]

@@ -1,0 +1,135 @@
+"""Times the words of a known text, in a recording of any length.
+
+Where the greedy transcript agrees with the text for a while, the two are pinned together. The
+best path is then found from pin to pin, so time and memory grow only with the length, and a
+passage that is missing on either side does not disturb the others.
+"""
+
+import logging
+import re
+from collections.abc import Iterable
+from itertools import groupby, pairwise
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from paddle_u2.engines.protocol import BLANK, Encoded
+from paddle_u2.errors import UserError
+from paddle_u2.search.alignment import WILDCARD, Alignment, Posteriors, align, frames_needed
+from paddle_u2.search.spelling import speller_for
+from paddle_u2.streaming.pauses import Cut
+from paddle_u2.streaming.results import Word
+from paddle_u2.streaming.word_times import Clock, time_words
+from paddle_u2.text.tokenizer import Tokenizer
+from paddle_u2.text.vocabulary import normalize
+from paddle_u2.text.words import WORD, separator
+
+log = logging.getLogger(__name__)
+
+PIN_BYTES = 15  # so much text does not agree by chance
+PIN_SPACING = 250  # frames; closer pins would save no time
+MAX_CELLS = 150_000_000  # frames times tokens between two pins: about 15 minutes of speech
+DOUBTFUL = 0.01  # the median confidence below which the text is probably another recording's
+
+
+def align_text(
+    text: str, tokenizer: Tokenizer, segments: Iterable[tuple[Cut, Encoded]], clock: Clock
+) -> list[Word]:
+    words, tokens = _spell(text, tokenizer)
+    places, parts = [], []
+    for cut, encoded in segments:
+        places.append((cut.start, cut.loudness))
+        parts.append(Posteriors.of(encoded.log_probs))
+    offsets = np.cumsum([0, *map(len, parts)])
+    if frames_needed(tokens) > offsets[-1]:
+        raise UserError(
+            f"the recording has too little speech for the text's {len(words)} words; "
+            "check that they belong together"
+        )
+    path = _align_between_pins(Posteriors.join(parts), tokens, tokenizer)
+
+    def segment_of(word: tuple[str, int, int]) -> int:
+        return int(offsets.searchsorted(path.spans[(word[1] + word[2]) // 2, 0], "right")) - 1
+
+    timed = []
+    for segment, group in groupby(words, segment_of):
+        own = list(group)
+        first, stop = own[0][1], own[-1][2] + 1
+        part = Alignment(path.spans[first:stop] - offsets[segment], path.peaks[first:stop])
+        start, loudness = places[segment]
+        own = [(word, a - first, b - first) for word, a, b in own]
+        timed += time_words(own, part, loudness, start, clock)
+    if np.median([each.confidence for each in timed]) < DOUBTFUL:
+        log.warning("the model hears few of these words: is it the right text, in its language?")
+    return timed
+
+
+def _spell(text: str, tokenizer: Tokenizer) -> tuple[list[tuple[str, int, int]], np.ndarray]:
+    """The words as they are written, with the places of their first and last token."""
+    speller, ids = speller_for(tokenizer), {token: id for id, token in enumerate(tokenizer.tokens)}
+    units = tokenizer.tokenize("a a") if tokenizer.unit_type == "char" else []
+    space = [ids[unit] for unit in units[1:2] if unit in ids]
+    words: list[tuple[str, int, int]] = []
+    tokens: list[int] = []
+    for word in _written_words(normalize(text)):
+        is_spaced = not words or separator(words[-1][0], word)
+        tokens += space if words and is_spaced else []
+        own = [
+            ids.get(unit, WILDCARD)
+            for part in speller.words(re.sub(r"^\W+|\W+$", "", word) or word)[0]
+            for unit in tokenizer.tokenize(part)
+            if any(map(str.isalnum, unit)) or (unit in ids and is_spaced)
+        ]
+        own = [
+            token for at, token in enumerate(own) if not (at and token == own[at - 1] == WILDCARD)
+        ] or [WILDCARD]
+        words.append((word, len(tokens), len(tokens) + len(own) - 1))
+        tokens += own
+    return words, np.array(tokens)
+
+
+def _written_words(text: str) -> list[str]:
+    """Punctuation that stands alone, as in Chinese and French, goes with a word."""
+    starts = [each.start() for each in WORD.finditer(text) if any(map(str.isalnum, each[0]))]
+    if not starts:
+        raise UserError("the text has no words")
+    return [text[start:stop].strip() for start, stop in pairwise([0, *starts[1:], len(text)])]
+
+
+def _align_between_pins(
+    posteriors: Posteriors, tokens: np.ndarray, tokenizer: Tokenizer
+) -> Alignment:
+    spans, peaks = [], []
+    for (frame, token), (next_frame, next_token) in pairwise(_pins(posteriors, tokens, tokenizer)):
+        if (next_frame - frame) * (next_token - token) > MAX_CELLS:
+            passage = tokenizer.decode(each for each in tokens[token:][:30] if each != WILDCARD)
+            raise UserError(
+                f"the recording does not say the long passage of the text from '{passage}' on; "
+                "check that they belong together, and that the model knows their language"
+            )
+        part = align(posteriors[frame:next_frame], tokens[token:next_token])
+        spans.append(part.spans + frame)
+        peaks.append(part.peaks)
+    return Alignment(np.concatenate(spans), np.concatenate(peaks))
+
+
+def _pins(
+    posteriors: Posteriors, tokens: np.ndarray, tokenizer: Tokenizer
+) -> list[tuple[int, int]]:
+    """Frames at which tokens surely begin, with the recording's start and end."""
+    best = posteriors.best()
+    frames = np.flatnonzero((best != BLANK) & (np.diff(best, prepend=BLANK) != 0))
+    edits = Levenshtein.editops(best[frames].tolist(), tokens.tolist(), score_hint=len(tokens) // 8)
+    sizes = np.array([len(each) for each in tokenizer.spellings])
+    needed = np.cumsum([0, 1, *(1 + (tokens[1:] == tokens[:-1]))])
+    pins = [(0, 0)]
+    for heard, written, count in edits.as_matching_blocks():
+        ends = np.cumsum(sizes[tokens[written : written + count]])
+        for at in range(1, count):
+            frame, token = int(frames[heard + at]), written + at
+            is_inside = min(ends[at - 1], ends[-1] - ends[at - 1]) >= PIN_BYTES // 2
+            # Text that is not spoken needs frames too, and takes them from its neighbours.
+            has_room = frame - pins[-1][0] >= max(PIN_SPACING, needed[token] - needed[pins[-1][1]])
+            if is_inside and has_room and len(best) - frame >= needed[-1] - needed[token]:
+                pins.append((frame, token))
+    return [*pins, (len(best), len(tokens))]
