@@ -6,5 +6,8 @@ setup(
     packages=[*find_packages(include=["paddle_u2*"]), "paddle_u2.conf"],
     # Recipes live at the top of the checkout, where speech engineers look for them.
     package_dir={"paddle_u2": "paddle_u2", "paddle_u2.conf": "conf"},
-    package_data={"paddle_u2": ["py.typed", "data/demo/*"], "paddle_u2.conf": ["*.yaml"]},
+    package_data={
+        "paddle_u2": ["py.typed", "data/demo/*", "models/*.json", "server/static/*"],
+        "paddle_u2.conf": ["*.yaml"],
+    },
 )

@@ -8,9 +8,13 @@ import platformdirs
 MAX_DEFAULT_THREADS = 4  # these matrices are too small to keep more busy
 
 
-def default_threads() -> int:
+def core_count() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MAX_DEFAULT_THREADS)
+    return cores or 1
+
+
+def default_threads() -> int:
+    return min(core_count(), MAX_DEFAULT_THREADS)
 
 
 def cache_folder() -> Path:

@@ -21,6 +21,7 @@ COMMANDS = {
     "transcribe": "print the text of recordings or live audio",
     "translate": "print the translation of recordings or live audio",
     "align": "time each word of a known text in a recording",
+    "serve": "serve a model over WebSocket and HTTP, with a microphone page",
     "export": "write a model for another runtime",
     "info": "show a model's size, receptive field and latency",
 }

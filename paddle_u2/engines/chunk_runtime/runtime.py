@@ -12,7 +12,7 @@ from paddle_u2.engines.chunk_runtime.graph import Graph
 from paddle_u2.engines.chunk_runtime.planner import plan
 from paddle_u2.engines.chunk_runtime.program import Program, aligned
 
-MAX_SHAPES = 16
+MAX_SHAPES = 64  # room for every chunk size that clients of the server may ask for
 
 
 def is_supported() -> bool:

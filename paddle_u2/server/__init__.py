@@ -1,0 +1,1 @@
+"""`paddle-u2 serve`: a thin layer of protocols over `streaming`."""

@@ -1,0 +1,144 @@
+"""OpenAI's two audio endpoints, which take a whole recording."""
+
+import asyncio
+import math
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import IO, Any, Literal
+
+import numpy as np
+from fastapi import Request
+from fastapi.responses import JSONResponse, PlainTextResponse, Response
+from pydantic import BaseModel, Field
+from starlette.datastructures import UploadFile
+from starlette.requests import ClientDisconnect
+
+from paddle_u2.audio.reading import read_blocks
+from paddle_u2.errors import UserError
+from paddle_u2.server.fields import check_hotwords, parse
+from paddle_u2.server.service import Service
+from paddle_u2.streaming.base import StreamingModel
+from paddle_u2.streaming.results import StreamResult, final_increments
+from paddle_u2.streaming.subtitles import subtitles
+from paddle_u2.streaming.transcriber import Hotwords
+
+MAX_FIELD_BYTES = 2**15
+OTHER_FIELDS = 50  # besides the hotwords, each of which is one
+
+
+class Options(BaseModel):
+    response_format: Literal["json", "text", "srt", "vtt", "verbose_json"] = "json"
+    timestamp_granularities: list[Literal["word", "segment"]] = []
+    keywords: list[str] = []
+    language: str = Field("unknown", max_length=50)
+    stream: bool = False
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    service: Service
+    task: str
+    model: StreamingModel | None  # None if the model cannot do this task
+
+    async def answer(self, request: Request) -> Response:
+        if self.model is None:
+            raise UserError(f"this model cannot {self.task}; use the other audio endpoint")
+        limits = self.service.limits
+        with self.service.admit_upload():
+            async with request.form(
+                max_files=1,
+                max_fields=limits.hotwords + OTHER_FIELDS,
+                max_part_size=MAX_FIELD_BYTES,
+            ) as form:
+                if not isinstance(file := form.get("file"), UploadFile):
+                    raise UserError("send the recording as the field 'file' of a multipart form")
+                lists = ("timestamp_granularities", "keywords")
+                listed = {key: form.getlist(key) + form.getlist(f"{key}[]") for key in lists}
+                options = parse(Options, {**form, **listed})
+                if options.stream:
+                    raise UserError("stream is not offered here; use the WebSocket for live text")
+                hotwords = check_hotwords(options.keywords, limits)
+                gone = asyncio.ensure_future(request.receive())  # all that can come now
+                try:
+                    return await asyncio.get_running_loop().run_in_executor(
+                        self.service.scheduler.uploads,
+                        lambda: self._render(options, *self._decode(file.file, hotwords, gone)),
+                    )
+                finally:
+                    gone.cancel()
+
+    def _decode(
+        self, upload: IO[bytes], hotwords: Hotwords, gone: asyncio.Future
+    ) -> tuple[list[StreamResult], float]:
+        assert self.model
+        rate, longest = self.model.sample_rate, self.service.limits.upload_seconds
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "upload")  # the client's name for it is never used
+            with path.open("wb") as copy:
+                shutil.copyfileobj(upload, copy)
+            upload.close()
+
+            def blocks() -> Iterator[np.ndarray]:
+                try:
+                    with closing(self.service.scheduler.in_turns(read_blocks(path, rate))) as turns:
+                        for block in turns:
+                            if gone.done():
+                                raise ClientDisconnect
+                            yield block
+                except UserError as error:
+                    raise UserError(str(error).replace(str(path), "the file")) from None
+
+            # Read once without the model, so that a long or damaged file is refused quickly.
+            samples = 0
+            with closing(blocks()) as counted:
+                for block in counted:
+                    if (samples := samples + len(block)) > longest * rate:
+                        raise UserError(f"the recording lasts over {longest:g} s; send it in parts")
+            with closing(blocks()) as heard:
+                finals = list(self.model.decode_blocks(heard, hotwords=hotwords))
+        self.service.metrics.audio.labels("upload").inc(samples / rate)
+        return finals, samples / rate
+
+    def _render(self, options: Options, finals: list[StreamResult], seconds: float) -> Response:
+        kind, text = options.response_format, "".join(final_increments(finals))
+        if kind == "text":
+            return PlainTextResponse(f"{text}\n")
+        if kind in ("srt", "vtt"):
+            return PlainTextResponse("".join(subtitles(finals, kind)))
+        body: dict[str, Any] = {"text": text}
+        if kind == "verbose_json":
+            body |= {"task": self.task, "language": options.language, "duration": seconds}
+            body["segments"] = [_segment(number, each) for number, each in enumerate(finals)]
+            if "word" in options.timestamp_granularities and self.task == "transcribe":
+                body["words"] = [asdict(word) for each in finals for word in each.words]
+        return JSONResponse(body)
+
+
+def _segment(number: int, final: StreamResult) -> dict[str, Any]:
+    """With all of Whisper's keys, since typed clients insist on them."""
+    encoded = final.text.encode()
+    logs = [math.log(max(word.confidence, 1e-9)) for word in final.words]
+    return {
+        "id": number,
+        "start": final.start,
+        "end": final.end,
+        "text": final.text,
+        "tokens": final.tokens,
+        "avg_logprob": fmean(logs or [0]),
+        "compression_ratio": len(encoded) / len(zlib.compress(encoded)),
+        **{"seek": 0, "temperature": 0.0, "no_speech_prob": 0.0},
+    }
+
+
+def error_response(status: int, message: str) -> Response:
+    kind = "server_error" if status >= 500 else "invalid_request_error"
+    code = "invalid_api_key" if status == 401 else None
+    body = {"error": {"message": message, "type": kind, "param": None, "code": code}}
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+    return JSONResponse(body, status, headers.get(status))
