@@ -5,7 +5,8 @@
 A list of chunk sizes gives one table of error against latency, and a result file for each, named
 like test.chunk16.jsonl:
 
-  paddle-u2 decode --model exp/an4 --result_file test.jsonl --decoding_chunk_size full,16,8,4
+  paddle-u2 decode --model exp/an4 --result_file test.jsonl --decoding_chunk_size full,16,8,4 \\
+      --report test.html
 
 With --decoding_method simultaneous, such a list also gives a plot of BLEU against delay, test.png.
 """
@@ -14,12 +15,10 @@ import argparse
 import dataclasses
 import logging
 import re
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from paddle_u2.cli.compare import add_scoring_flag
 from paddle_u2.cli.decoding_flags import (
     CHUNK_SIZE_FLAGS,
     add_search_flags,
@@ -27,14 +26,15 @@ from paddle_u2.cli.decoding_flags import (
     settings_flags,
 )
 from paddle_u2.cli.flags import add_model_flags, device_from, load_model_from, positive
+from paddle_u2.cli.progress import progress_bar
 from paddle_u2.config.decoding import DecodeSettings, DecodingMethod
 from paddle_u2.errors import UserError, suggest
-from paddle_u2.files import require_replaceable
 from paddle_u2.machine import default_threads, worker_count
 
 if TYPE_CHECKING:
-    from paddle_u2.engines.loading import LoadedModel
     from paddle_u2.evaluation.evaluate import Evaluation
+    from paddle_u2.evaluation.outputs import Outputs
+    from paddle_u2.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser._negative_number_matcher = re.compile(r"-\.?\d")
     add_model_flags(parser)
     add = parser.add_argument
-    add("--manifest", type=Path, metavar="FILE", help="default: the model's test_manifest")
+    add("--manifest", type=Path, metavar="PATH", help="a list or folder (default: the model's own)")
     add("--result_file", type=Path, required=True, metavar="FILE", help="one JSON line a result")
+    add("--report", type=Path, metavar="FILE.html", help="also write a page that shows the errors")
     add(
         *CHUNK_SIZE_FLAGS,
         dest="chunk_sizes",
@@ -60,6 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--decode_batch_size", type=int, metavar="N")
     add("--error_rate_type", choices=["wer", "cer", "bleu", "char-bleu"])
+    add_scoring_flag(parser)
     add("--nproc", type=positive, metavar="N", help="CPU workers, which share the utterances")
     add(
         "--opts",
@@ -78,9 +80,8 @@ def chunk_sizes(text: str) -> list[int]:
 
 def run(args: argparse.Namespace) -> int:
     from paddle_u2.data.manifest import read_manifest
-    from paddle_u2.evaluation.evaluate import evaluate
-    from paddle_u2.evaluation.reports import summary_path
-    from paddle_u2.search.passes import check_settings
+    from paddle_u2.evaluation.evaluate import check_and_load_biases, evaluate
+    from paddle_u2.evaluation.outputs import Outputs
 
     flags = _read_opts(args.opts) | settings_flags(args)
 
@@ -95,80 +96,59 @@ def run(args: argparse.Namespace) -> int:
     base = bundle.decode_settings(args.decode_cfg, **flags)
     sizes = args.chunk_sizes or [base.decoding_chunk_size]
     settings = [dataclasses.replace(base, decoding_chunk_size=size) for size in sizes]
-    for each in settings:
-        check_settings(model.engine.spec, each)
 
     if not (args.manifest or bundle.config.test_manifest):
         raise UserError("this model names no test_manifest; give --manifest FILE")
     manifest = Path(args.manifest or bundle.config.test_manifest)
     utterances = read_manifest(manifest)
-    files = _result_files(args.result_file, sizes)
-    has_plot = base.decoding_method == "simultaneous" and len(sizes) > 1
-    plots = [args.result_file.with_suffix(".png")] if has_plot else []
-    _check_outputs([*files, *(summary_path(each, base) for each in files), *plots], manifest)
+    outputs = Outputs.plan(args.result_file, args.report, settings)
+    outputs.check(manifest)
 
     # Started only now, so that a mistake is reported once and the model is converted once.
     if not workers and (count := args.nproc or args.ngpu or 1) > 1:
         from paddle_u2.cli.local_workers import run_in_workers
 
+        check_and_load_biases(model.engine.spec, bundle.tokenizer, utterances, settings)
         del model
         return run_in_workers(args.words, count, device != "cpu")
 
     is_first = workers is None or workers.is_first
-    with _progress_bar(len(utterances), is_first) as on_progress:
-        evaluations = evaluate(
-            model.engine,
-            bundle.features,
-            bundle.tokenizer,
-            utterances,
-            settings,
-            on_progress,
-            workers,
-        )
+    with progress_bar("decoding", len(utterances), is_first) as on_progress:
+        parts = model.engine, bundle.features, bundle.tokenizer
+        runs = evaluate(*parts, utterances, settings, on_progress, workers, args.exact_scoring)
     if not is_first:
         return 0
-    print(_report(model, evaluations, files, plots))
-    for path in files:
-        log.info("wrote %s and %s", path, summary_path(path, base))
-    if failed := evaluations[0].failed:
+    print(_write(runs, bundle.tokenizer, outputs, f"{Path(args.model).name} on {manifest.name}"))
+    for path in outputs.paths:
+        log.info("wrote %s", path)
+    if failed := runs[0].failed:
         log.error("%d of %d utterances failed, and count as errors", len(failed), len(utterances))
     return 1 if failed else 0
 
 
-def _report(
-    model: "LoadedModel", evaluations: list["Evaluation"], files: list[Path], plots: list[Path]
+def _write(
+    runs: list["Evaluation"], tokenizer: "Tokenizer", outputs: "Outputs", heading: str
 ) -> str:
     """Write the files, and return the table."""
-    from paddle_u2.evaluation import reports, translation_reports
-    from paddle_u2.evaluation.latency import chunk_latency_ms
+    from paddle_u2.evaluation import result_files, tables
     from paddle_u2.evaluation.translation_scores import score_translations
 
-    if evaluations[0].settings.translates:
-        runs = [(each, score_translations(each, model.bundle.tokenizer)) for each in evaluations]
-        for scored, path in zip(runs, files, strict=True):
-            translation_reports.write_translations(*scored, path)
-        for path in plots:
-            translation_reports.plot_quality_against_delay(runs, path)
-            log.info("wrote %s", path)
-        return translation_reports.format_translation_table(runs)
-    for evaluation, path in zip(evaluations, files, strict=True):
-        reports.write_results(evaluation, path)
-    sizes = (each.settings.decoding_chunk_size for each in evaluations)
-    latencies = [chunk_latency_ms(model.bundle.features, model.engine.spec, size) for size in sizes]
-    return reports.format_table(evaluations, latencies)
+    if runs[0].settings.translates:
+        scored = [(each, score_translations(each, tokenizer)) for each in runs]
+        for each, path in zip(scored, outputs.results, strict=True):
+            result_files.write_translations(*each, path)
+        if outputs.plot:
+            from paddle_u2.evaluation.plots import plot_translations
 
+            plot_translations(scored, outputs.plot)
+        return tables.translation_table(scored)
+    for evaluation, path in zip(runs, outputs.results, strict=True):
+        result_files.write_transcripts(evaluation, path)
+    if outputs.page:
+        from paddle_u2.evaluation.page import write_page
 
-@contextmanager
-def _progress_bar(total: int, wanted: bool) -> Iterator[Callable[[int], object]]:
-    if not (wanted and sys.stderr.isatty()):
-        yield lambda done: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("decoding", total=total)
-        yield lambda done: bar.update(task, completed=done)
+        write_page(runs, heading, outputs.page)
+    return tables.error_table(runs)
 
 
 def _read_opts(opts: list[list[str]]) -> dict[str, Any]:
@@ -181,23 +161,3 @@ def _read_opts(opts: list[list[str]]) -> dict[str, Any]:
             raise UserError(f"--opts: unknown key '{key}'; {suggest(key, keys)}")
         values[keys[key].name] = parse_yaml(text, f"--opts {key}")
     return values
-
-
-def _result_files(path: Path, sizes: list[int]) -> list[Path]:
-    if path.is_dir():
-        raise UserError(f"--result_file {path} is a folder; name a file")
-    if len(sizes) == 1:
-        return [path]
-    labels = ("full" if size < 0 else f"chunk{size}" for size in sizes)
-    return [path.with_stem(f"{path.stem}.{label}") for label in labels]
-
-
-def _check_outputs(paths: list[Path], manifest: Path) -> None:
-    """Fail before the work rather than after it."""
-    if len(set(paths)) < len(paths):
-        raise UserError("--result_file has the suffix of its summary or plot; end it in .jsonl")
-    for path in paths:
-        require_replaceable(path)
-        if path.exists() and path.samefile(manifest):
-            raise UserError(f"--result_file would overwrite the manifest {manifest}; rename it")
-        path.parent.mkdir(parents=True, exist_ok=True)

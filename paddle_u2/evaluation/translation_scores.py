@@ -19,6 +19,9 @@ class TranslationScores:
     lagging_ms: float | None  # the mean over the translations that are not empty
 
 
+ScoredTranslations = tuple[Evaluation, TranslationScores]
+
+
 def score_translations(evaluation: Evaluation, tokenizer: Tokenizer) -> TranslationScores:
     from sacrebleu import BLEU, CHRF
 

@@ -1,5 +1,6 @@
 """Word and character error rates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import regex
@@ -87,6 +88,16 @@ class Scoring:
         wanted, heard = self.units(reference), self.units(hypothesis)
         kinds = [kind for kind, _, _ in Levenshtein.editops(wanted, heard).as_list()]
         return ErrorCounts(*map(kinds.count, ("replace", "insert", "delete")), len(wanted))
+
+    def tally(self, reference: str, *hypotheses: str) -> list[int]:
+        """The reference's length, then each hypothesis's number of errors."""
+        wanted = self.units(reference)
+        return [len(wanted), *(Levenshtein.distance(wanted, self.units(x)) for x in hypotheses)]
+
+
+def type_for(texts: Sequence[str]) -> str:
+    """CER if most of the texts hold a script without spaces, else WER."""
+    return "cer" if 2 * sum(bool(IS_UNSPACED.search(x)) for x in texts) > len(texts) else "wer"
 
 
 def count_errors(reference: str, hypothesis: str, error_rate_type: str) -> ErrorCounts:

@@ -105,3 +105,36 @@ def test_the_manifest_is_never_overwritten(decode, manifest, tmp_path):
     assert decode("--manifest", manifest) == 2
     assert decode("--manifest", manifest, result_file=manifest) == 2
     assert manifest.read_text() == before
+
+
+@pytest.mark.parametrize("flag", ["--result_file", "--report"])
+def test_nothing_is_replaced_but_earlier_outputs(decode, manifest, tmp_path, flag, capsys):
+    (tmp_path / "decode.yaml").write_text("beam_size: 3\n")
+    (tmp_path / "log.jsonl").write_text('{"step": 1}\n')
+    (tmp_path / "notes.html").write_text("<!doctype html><p>mine")
+    for name in "decode.yaml", "log.jsonl", "notes.html", "a.flac":
+        before = (tmp_path / name).read_bytes()
+        assert decode("--manifest", manifest, flag, tmp_path / name) == 2
+        assert f"{name} exists" in capsys.readouterr().err
+        assert (tmp_path / name).read_bytes() == before
+
+
+def test_a_second_run_replaces_the_first(decode, manifest, tmp_path):
+    flags = "--manifest", manifest, "--report", tmp_path / "out.html"
+    assert decode(*flags) == decode(*flags, "--error_rate_type", "cer") == 0
+    assert "cer" in json.loads((tmp_path / "out.err").read_text())
+    assert '"metric": "CER"' in (tmp_path / "out.html").read_text()
+    assert decode("--manifest", manifest, "--report", tmp_path / "out.jsonl") == 2
+
+
+def test_case_and_punctuation_count_only_on_request(decode, manifest, tmp_path, capsys):
+    manifest.write_text(json.dumps({"key": "a", "wav": "a.flac", "txt": "Yes!"}))
+    for flags, said, ignored, errors in (
+        ([], "ignoring letter case, punctuation", ["letter case", "punctuation"], 0),
+        (["--exact_scoring"], "exact text", [], 1),
+    ):
+        assert decode("--manifest", manifest, *flags) == 0
+        assert said in capsys.readouterr().out
+        summary = json.loads((tmp_path / "out.err").read_text())
+        assert (summary["ignored"], summary["err_sum"]) == (ignored, errors)
+        assert read_rows(tmp_path / "out.jsonl")["a"]["refs"] == ["Yes!"]

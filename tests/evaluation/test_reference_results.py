@@ -47,6 +47,11 @@ def test_every_expected_file_is_reproduced(model, utterances, reference_model):
         found = {each.utterance.id: each.tokens for each in evaluation.transcripts}
         assert found == expected, path.name
 
+    by_name = dict(zip((path.stem for path in files), evaluations, strict=True))
+    rescored = by_name["attention_rescoring.chunk16.left-1"].transcripts
+    first_pass = by_name["ctc_prefix_beam_search.chunk16.left-1"].transcripts
+    assert [each.first_pass for each in rescored] == [each.text for each in first_pass]
+
 
 @pytest.mark.parametrize("method", ["attention", "attention_rescoring"])
 def test_neither_batch_mates_nor_digital_silence_change_the_words(model, utterances, method):
