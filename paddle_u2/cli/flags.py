@@ -16,13 +16,14 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_source_flags(parser: argparse.ArgumentParser) -> None:
+def add_source_flags(parser: argparse.ArgumentParser, required: bool = True) -> None:
     parser.add_argument(
         "--model",
         "--model-source",
         "--checkpoint_path",
-        required=True,
-        help="an experiment folder, an export, a PaddleSpeech or WeNet folder, or a checkpoint",
+        required=required,
+        help="an experiment folder, an export, a checkpoint, a PaddleSpeech or WeNet folder or "
+        "archive, a tag that `paddle-u2 info` lists, or a Hugging Face repository",
     )
     parser.add_argument("--config", help="the checkpoint's yaml, if no model.yaml lies near it")
 

@@ -1,4 +1,4 @@
-"""Show a model's size, receptive field and latency.
+"""Show a model's size, receptive field and latency. Without --model, list the published tags.
 
 example: paddle-u2 info --model exp/an4
 """
@@ -6,15 +6,31 @@ example: paddle-u2 info --model exp/an4
 import argparse
 
 from paddle_u2.cli.flags import add_source_flags
+from paddle_u2.errors import UserError
 
 SHOWN_CHUNK_SIZES = (4, 8, 16, 32)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_source_flags(parser)
+    add_source_flags(parser, required=False)
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.model is None and args.config is not None:
+        raise UserError("--config needs --model")
+    rows = _tags() if args.model is None else _facts(args)
+    width = max(22, *(len(name) + 2 for name in rows))
+    for name, value in rows.items():
+        print(f"{name:<{width}}{value}")
+
+
+def _tags() -> dict[str, str]:
+    from paddle_u2.models.published import read_tags
+
+    return {name.split("-")[0]: tag["about"] for name, tag in read_tags().items()}
+
+
+def _facts(args: argparse.Namespace) -> dict[str, str]:
     from paddle_u2.evaluation.latency import chunk_latency_ms
     from paddle_u2.export.description import Description
     from paddle_u2.models.sources import open_model
@@ -48,5 +64,4 @@ def run(args: argparse.Namespace) -> None:
             rows[f"latency at chunk {size}"] = (
                 f"{chunk_latency_ms(bundle.features, spec, size):g} ms"
             )
-    for name, value in rows.items():
-        print(f"{name:<22}{value}")
+    return rows

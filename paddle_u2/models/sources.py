@@ -1,27 +1,34 @@
 """Finds the model in whatever `--model` names. Free of Paddle."""
 
+import os
 from pathlib import Path
 
 from paddle_u2.config.loading import load_config
 from paddle_u2.errors import UserError
 from paddle_u2.models.bundle import CONFIG_FILE, Bundle, read_decode_config
 from paddle_u2.models.checkpoints import best_first, list_checkpoints
+from paddle_u2.models.published import ARCHIVE_SUFFIXES, RECIPE_WEIGHTS, fetch
+from paddle_u2.models.releases import check_wenet_paths, is_release, read_release
+from paddle_u2.models.wenet import CONFIG_FILE as WENET_CONFIG_FILE
 from paddle_u2.models.wenet import find_checkpoint, open_wenet
 
 FINAL_WEIGHTS = "model.pdparams"
 EXPORT_FILE = "export.json"
 # Paddle's export is a file prefix, so what else it needs goes in a folder with this suffix.
 ASSETS_SUFFIX = ".assets"
+DECODE_FILES = ("conf/decode.yaml", "conf/tuning/decode.yaml")
 
 
 def open_model(source: str | Path, config: str | Path | None = None) -> Bundle:
-    """Open a model folder, an export, or a checkpoint, which may lack its .pdparams suffix."""
-    path = Path(source).expanduser().absolute()
+    """Open a folder, export, checkpoint (less its .pdparams too), archive, tag or repository."""
+    path = _locate(source)
     for folder in (path, Path(f"{path}{ASSETS_SUFFIX}")):
         if (folder / EXPORT_FILE).is_file():
             return _open(folder / CONFIG_FILE, export=folder)
     holds_paddle = (path / CONFIG_FILE).is_file() or any(path.glob("*.pdparams"))
     if not holds_paddle and (checkpoint := find_checkpoint(path)):
+        if config is None:
+            check_wenet_paths(checkpoint.with_name(WENET_CONFIG_FILE))
         return open_wenet(checkpoint, config)
     if path.is_dir():
         weights = _best_weights(path)
@@ -31,9 +38,13 @@ def open_model(source: str | Path, config: str | Path | None = None) -> Bundle:
             raise UserError(f"there is no model at {source}")
     if config is not None:
         return _open(config, weights=weights)
-    for folder in weights.parents[:4]:  # a release keeps them in exp/NAME/checkpoints
-        if (folder / CONFIG_FILE).is_file():
-            return _open(folder / CONFIG_FILE, weights=weights)
+    # A release keeps them in exp/NAME/checkpoints, and a recipe has conf/NAME.yaml for that.
+    places = [folder / CONFIG_FILE for folder in weights.parents[:4]]
+    if weights.match(RECIPE_WEIGHTS):
+        places.append(weights.parents[3] / "conf" / f"{weights.parents[1].name}.yaml")
+    for place in places:
+        if place.is_file():
+            return _open(place, weights=weights)
     raise UserError(f"found no {CONFIG_FILE} for {weights}; name its yaml file with --config")
 
 
@@ -45,12 +56,25 @@ def open_checkpoint(source: str | Path, config: str | Path | None = None) -> Bun
     return bundle
 
 
+def _locate(source: str | Path) -> Path:
+    """What is on the disk wins over any published name."""
+    path = Path(source).expanduser().absolute()
+    if path.name.lower().endswith(ARCHIVE_SUFFIXES) and path.is_file():
+        from paddle_u2.models.downloads import from_archive
+
+        return from_archive(path)
+    local = any(os.path.lexists(f"{path}{end}") for end in ("", ".pdparams", ASSETS_SUFFIX))
+    return path if local else fetch(source)
+
+
 def _open(config_path: str | Path, **location: Path) -> Bundle:
+    path = Path(config_path).absolute()
+    decode_file = next((each for n in DECODE_FILES if (each := path.parent / n).is_file()), None)
+    if is_release(path):
+        return Bundle.from_config(read_release(path, decode_file), **location)
     config = load_config(config_path)
-    for name in ("conf/decode.yaml", "conf/tuning/decode.yaml"):
-        if (path := Path(config_path).parent / name).is_file():
-            config.decode.update(read_decode_config(path) | dict(config.decode))
-            break
+    if decode_file:
+        config.decode.update(read_decode_config(decode_file) | dict(config.decode))
     return Bundle.from_config(config, **location)
 
 
