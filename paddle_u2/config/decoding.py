@@ -21,6 +21,8 @@ MAX_BEAM_SIZE = 1000
 MAX_CHUNK_SIZE = 1000
 MAX_LENGTH_RATIO = 10
 MAX_WORD_REWARD = 100
+MAX_HOTWORD_WEIGHT = 100
+MAX_LM_WEIGHT = 10
 STREAMING_CHUNK_SIZE = 16
 
 
@@ -98,6 +100,14 @@ class DecodeSettings:
             raise UserError(f"maxlenratio must be above 0 and at most {MAX_LENGTH_RATIO}")
         if self.agreement < 1:
             raise UserError(f"agreement must be at least 1, not {self.agreement}")
+        if not 0 <= self.hotword_weight <= MAX_HOTWORD_WEIGHT:
+            raise UserError(f"hotword_weight must be from 0 to {MAX_HOTWORD_WEIGHT}")
+        if not isinstance(self.lm, str | Path | None):
+            raise UserError(f"lm must be the path of an ARPA file, not {self.lm!r:.80}")
+        if not 0 <= self.lm_weight <= MAX_LM_WEIGHT:
+            raise UserError(f"lm_weight must be from 0 to {MAX_LM_WEIGHT}, not {self.lm_weight}")
+        if not abs(self.word_bonus) <= MAX_WORD_REWARD:
+            raise UserError(f"word_bonus must be from -{MAX_WORD_REWARD} to {MAX_WORD_REWARD}")
 
     @property
     def translates(self) -> bool:
@@ -116,6 +126,12 @@ def settings_for(
     config: Mapping[str, Any], *files: Mapping[str, Any], **flags: Any
 ) -> DecodeSettings:
     """Each from the first of: a flag that is not None, the last of `files`, the model's config."""
+    # A model may come from anyone, and messages about these files quote them.
+    for key in ("hotwords", "lm"):
+        if config["decode"].get(key):
+            raise UserError(
+                f"a model's own yaml cannot set {key}; remove it there, and pass --{key}"
+            )
     objective = config["model_conf"]
     values: dict[str, Any] = {}
     if config["decoder"] == "bitransformer":

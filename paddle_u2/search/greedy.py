@@ -20,5 +20,5 @@ class GreedySearch:
                 self._tokens.append(token)
             self._previous = token
 
-    def best(self) -> list[int]:
+    def best(self, ended: bool = False) -> list[int]:
         return self._tokens.copy()

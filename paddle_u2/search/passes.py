@@ -20,7 +20,7 @@ def start_first_pass(
 ) -> FirstPass:
     if settings.decoding_method == "ctc_greedy_search":
         return GreedySearch(spec.sos, spec.eos)
-    return PrefixBeamSearch(settings.beam_size, spec.sos, spec.eos)
+    return PrefixBeamSearch(settings.beam_size, spec.sos, spec.eos, bias)
 
 
 def second_pass(
@@ -29,7 +29,7 @@ def second_pass(
     """The final tokens, once `search` has seen every frame of `hidden`."""
     if isinstance(search, PrefixBeamSearch) and settings.decoding_method == "attention_rescoring":
         return rescore(engine, hidden, search.hypotheses(), settings)
-    return search.best()
+    return search.best(ended=True)
 
 
 def for_transcripts(spec: NetworkSpec, settings: DecodeSettings) -> DecodeSettings:

@@ -2,28 +2,37 @@
 
 import functools
 import math
+import sys
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from paddle_u2.engines.protocol import BLANK
-from paddle_u2.search import prefix_kernel
-from paddle_u2.search.prefix_kernel import NONE, PARENT, TOKEN
-
-ROOT = 0  # the node of the empty prefix
+from paddle_u2.search import bias_kernel, prefix_kernel
+from paddle_u2.search.bias import Bias
+from paddle_u2.search.prefix_kernel import PARENT, TOKEN
+from paddle_u2.search.trie import NONE, ROOT
 
 
 @dataclass(frozen=True)
 class Hypothesis:
     tokens: list[int]
     score: float  # its log-probability under CTC
+    bias: float = 0.0  # from hotwords and a language model, for the finished sentence
 
 
 @functools.cache
 def compiled_kernel() -> Callable[..., tuple[int, int, float]]:
     import numba
 
+    for function in bias_kernel.COMPILED:
+        numba.extending.register_jitable(_nrt=False)(function)  # no counting of references
+    # numba's cache watches only the function's own file, so the name stands for the other.
+    checksum = zlib.crc32(Path(bias_kernel.__file__).read_bytes())
+    prefix_kernel.advance.__qualname__ = f"advance_{checksum:x}"
     return numba.njit(cache=True, nogil=True)(prefix_kernel.advance)
 
 
@@ -33,7 +42,7 @@ class PrefixBeamSearch:
     The result does not depend on how the frames are split among calls.
     """
 
-    def __init__(self, beam_size: int, sos: int, eos: int) -> None:
+    def __init__(self, beam_size: int, sos: int, eos: int, bias: Bias | None = None) -> None:
         self._kernel = compiled_kernel()
         self._sos, self._eos = sos, eos
         self._nodes = np.array([[NONE, BLANK, NONE, NONE, 0]], np.int32)
@@ -44,14 +53,16 @@ class PrefixBeamSearch:
         self._size = 1
         self._log_scale = 0.0
         self._last_path: dict[int, int] = {}  # node -> token, from the root down
+        self._bias = bias.tables if bias else None
+        self._states = np.array([bias_kernel.first_state(bias.tables) if bias else []])
+        self._settled = np.zeros((beam_size, 2))  # each bias, without and with the sentence's end
 
     def advance(self, log_probs: np.ndarray) -> None:
         """Take in more frames, float32 [frames, vocabulary]."""
         needed = self._node_count + len(log_probs) * len(self._beam)
-        if needed > len(self._nodes):
-            nodes = np.empty((2 * needed, self._nodes.shape[1]), np.int32)
-            nodes[: self._node_count] = self._nodes[: self._node_count]
-            self._nodes = nodes
+        if needed >= len(self._nodes):
+            self._nodes = _grown(self._nodes[: self._node_count], 2 * needed)
+            self._states = _grown(self._states[: self._node_count], 2 * needed)
         self._node_count, self._size, log_scale = self._kernel(
             np.ascontiguousarray(log_probs, np.float32),
             self._sos,
@@ -61,19 +72,29 @@ class PrefixBeamSearch:
             self._beam,
             self._masses,
             self._size,
+            self._bias,
+            self._states,
+            self._settled,
         )
         self._log_scale += log_scale
 
-    def best(self) -> list[int]:
-        return self._follow(self._beam.item(0))
+    def best(self, ended: bool = False) -> list[int]:
+        """`ended` says that no more frames will come, which matters to a language model."""
+        return self._follow(self._beam.item(self._ranked(ended)[0][0] if self._bias else 0))
 
     def hypotheses(self) -> list[Hypothesis]:
-        """The beam, best first."""
-        totals = self._masses[: self._size].sum(axis=1).tolist()
+        """The beam as finished sentences, best first."""
         return [
-            Hypothesis(self._follow(node), self._log_scale + math.log(total))
-            for node, total in zip(self._beam.tolist(), totals, strict=False)
+            Hypothesis(self._follow(self._beam.item(slot)), score, bias)
+            for slot, score, bias in self._ranked(ended=True)
         ]
+
+    def _ranked(self, ended: bool) -> list[tuple[int, float, float]]:
+        """Each slot, with its score and bias."""
+        totals = self._masses[: self._size].sum(axis=1).tolist()
+        scores = [self._log_scale + math.log(total or sys.float_info.min) for total in totals]
+        slots = zip(range(self._size), scores, self._settled[:, int(ended)].tolist(), strict=False)
+        return sorted(slots, key=lambda slot: -slot[1] - slot[2])
 
     def _follow(self, node: int) -> list[int]:
         """A node's tokens. Only the part that differs from the last path asked for is walked."""
@@ -85,3 +106,9 @@ class PrefixBeamSearch:
             path.popitem()
         path.update(reversed(branch))
         return list(path.values())
+
+
+def _grown(rows: np.ndarray, count: int) -> np.ndarray:
+    grown = np.empty((count, rows.shape[1]), rows.dtype)
+    grown[: len(rows)] = rows
+    return grown

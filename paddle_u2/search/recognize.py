@@ -83,7 +83,7 @@ def _search(
         first_pass = start_first_pass(spec, settings, bias)
         first_pass.advance(each.log_probs)
         tokens = second_pass(engine, first_pass, each.hidden, settings)
-        results.append(Decoded(tokens, [], first_pass.best()))
+        results.append(Decoded(tokens, [], first_pass.best(ended=True)))
     return results
 
 

@@ -19,7 +19,10 @@ def rescore(
     ctc, weight = np.array([each.score for each in hypotheses]), settings.reverse_weight
     forward = engine.score(hidden, candidates) if weight < 1 else np.zeros_like(ctc)
     reverse = engine.score(hidden, candidates, reverse=True) if weight > 0 else np.zeros_like(ctc)
-    return candidates[mix_scores(ctc, forward, reverse, settings.ctc_weight, weight).argmax()]
+    # Bias weighs as much against the network as it did in the first pass.
+    bias = (1 + settings.ctc_weight) * np.array([each.bias for each in hypotheses])
+    mixed = mix_scores(ctc, forward, reverse, settings.ctc_weight, weight)
+    return candidates[(mixed + bias).argmax()]
 
 
 def mix_scores(

@@ -105,13 +105,15 @@ class Tokenizer:
         for id in ids:
             if id == self.eos:
                 break
-            spelt += self._spellings[id]
+            spelt += self.spellings[id]
         # Byte pieces may stop inside a character, which is then held back.
         text, _ = codecs.utf_8_decode(spelt, "replace", False)
         return " ".join(text.split())
 
     @cached_property
-    def _spellings(self) -> list[bytes]:
+    def spellings(self) -> list[bytes]:
+        """What each token adds to a text, in UTF-8."""
+
         def spell(token: str) -> bytes:
             if token == BLANK:
                 return b""
