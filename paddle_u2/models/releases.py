@@ -1,6 +1,5 @@
 """The yaml files of published models: PaddleSpeech's forms of them, and the files they may name."""
 
-import hashlib
 import re
 from dataclasses import fields
 from pathlib import Path
@@ -9,13 +8,13 @@ from typing import Any
 from yacs.config import CfgNode
 
 from paddle_u2.config.decoding import DecodeSettings, under_our_names
-from paddle_u2.config.loading import make_config, read_yaml
+from paddle_u2.config.loading import make_config
 from paddle_u2.config.options import check_type
 from paddle_u2.config.schema import PATH_KEYS
+from paddle_u2.config.yaml_files import MAX_YAML_BYTES, read_yaml
 from paddle_u2.errors import UserError
-from paddle_u2.files import read_text, write_text
+from paddle_u2.files import read_text
 from paddle_u2.machine import cache_folder
-from paddle_u2.text.vocabulary import SPACE
 
 # All that is read of a release. How it was trained, and on which files, does not matter.
 MODEL_KEYS = """
@@ -35,7 +34,7 @@ def download_holding(path: Path) -> Path | None:
 
 
 def is_release(path: Path) -> bool:
-    return path.is_file() and bool(download_holding(path) or PACKAGED.search(read_text(path)))
+    return bool(download_holding(path) or PACKAGED.search(read_text(path, MAX_YAML_BYTES)))
 
 
 def read_release(path: Path, decode_file: Path | None) -> CfgNode:
@@ -54,10 +53,9 @@ def read_release(path: Path, decode_file: Path | None) -> CfgNode:
         stored.setdefault("preprocess_config", stored["augmentation_config"])
     values = {key: stored[key] for key in MODEL_KEYS if stored.get(key)}
     section(values, "model_conf").pop("ctc_dropoutrate", None)  # a misspelling, without effect
-    tokens = values.pop("vocab_filepath") if isinstance(stored.get("vocab_filepath"), list) else []
-    values |= {key: locate(values[key], end) for key, end in PATH_KEYS.items() if key in values}
-    if tokens:
-        values["vocab_filepath"] = _vocabulary_file(tokens)
+    for key, suffix in PATH_KEYS.items():
+        if isinstance(values.get(key), str):
+            values[key] = locate(values[key], suffix)
     if isinstance(values.get("preprocess_config"), str):
         values["preprocess_config"] = read_yaml(Path(locate(values["preprocess_config"])))
     steps = section(values, "preprocess_config").get("process", [])
@@ -73,7 +71,6 @@ def read_release(path: Path, decode_file: Path | None) -> CfgNode:
     decode |= under_our_names(section(stored, "decoding") | section(stored, "decode"))
     if "format_version" not in stored:  # PaddleSpeech's command and server override it too
         decode.pop("decoding_method", None)
-    decode |= {key: locate(x) for key in ("hotwords", "lm") if type(x := decode.get(key)) is str}
     known = {field.name for field in fields(DecodeSettings)}
     return make_config(values | {"decode": {k: decode[k] for k in decode if k in known}}, str(path))
 
@@ -92,12 +89,3 @@ def _require_inside(config: Path, named: Path) -> None:
     download = download_holding(config)
     if download and ("\0" in str(named) or not named.resolve().is_relative_to(download)):
         raise UserError(f"{config} names {str(named)!r}, which is outside the model's folder")
-
-
-def _vocabulary_file(tokens: list[Any]) -> str:
-    """In the cache, since the model's own folder may be read-only."""
-    text = "".join(f"{SPACE if token == ' ' else token}\n" for token in tokens)
-    path = cache_folder().resolve() / "vocabularies" / hashlib.sha256(text.encode()).hexdigest()
-    if not path.exists():
-        write_text(path, text)
-    return str(path)

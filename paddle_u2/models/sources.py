@@ -70,7 +70,7 @@ def _locate(source: str | Path) -> Path:
 def _open(config_path: str | Path, **location: Path) -> Bundle:
     path = Path(config_path).absolute()
     decode_file = next((each for n in DECODE_FILES if (each := path.parent / n).is_file()), None)
-    if is_release(path):
+    if path.is_file() and is_release(path):
         return Bundle.from_config(read_release(path, decode_file), **location)
     config = load_config(config_path)
     if decode_file:

@@ -8,11 +8,14 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from paddle_u2.cli.main import main
 from paddle_u2.data.features import load_features
@@ -20,7 +23,7 @@ from paddle_u2.data.manifest import read_manifest
 from paddle_u2.engines.loading import load_model
 from paddle_u2.errors import UserError
 from paddle_u2.models import downloads, published
-from paddle_u2.models.releases import model_cache
+from paddle_u2.models.releases import MODEL_KEYS, model_cache
 from paddle_u2.models.sources import open_model
 from paddle_u2.search.recognize import recognize
 from paddle_u2.text.tokenizer import Tokenizer
@@ -142,8 +145,8 @@ def test_a_tag_is_downloaded_once(server, light, reference_model, name, capfd):
     bundle = open_model(name)
     assert_same(bundle, open_model(reference_model))
     assert bundle.weights.read_bytes() == light[WEIGHTS]
-    settings = bundle.decode_settings()
-    assert (settings.decoding_method, settings.beam_size) == ("attention_rescoring", 7)
+    chosen = bundle.decode_settings()
+    assert (chosen.decoding_method, chosen.beam_size) == ("attention_rescoring", 7)
     assert open_model(name.split("-")[0]).weights == bundle.weights
     assert server.requests == [page] and capfd.readouterr() == ("", "")
 
@@ -193,8 +196,8 @@ def test_the_translation_release_takes_stored_features(light):
     changes = {"preprocess_config": None, "feat_dim": 83, "model_conf": {"asr_weight": 0.5}}
     decode = {"error_rate_type": "char-bleu", "word_reward": 0.7, "batch_size": 5, "alpha": 2.5}
     bundle = open_model(archive(edited(for_the_command_line(light), **changes, decode=decode)))
-    settings = bundle.decode_settings()
-    assert (settings.decoding_method, settings.bleu_type) == ("fullsentence", "char-bleu")
+    chosen = bundle.decode_settings()
+    assert (chosen.decoding_method, chosen.bleu_type) == ("fullsentence", "char-bleu")
     assert (bundle.config.input_dim, bundle.features.fbank) == (83, None)
 
 
@@ -385,8 +388,6 @@ def test_a_step_that_names_a_module_is_not_imported(light, monkeypatch, tmp_path
         lambda path: {"spm_model_prefix": path.removesuffix(".model"), "unit_type": "spm"},
         lambda path: {"preprocess_config": path},
         lambda path: {"preprocess_config": {"process": [{"type": "cmvn_json", "cmvn_path": path}]}},
-        lambda path: {"decode": {"hotwords": path}},
-        lambda path: {"decode": {"lm": path}},
         lambda path: {"collator": {"vocab_filepath": path}},
     ],
 )
@@ -395,6 +396,31 @@ def test_a_download_reads_nothing_outside(light, tmp_path, way, change):
     files = edited(light | {WEIGHTS: b""}, **change(f"{way.format(home=tmp_path)}private.model"))
     with pytest.raises(UserError, match="outside the model's folder"):
         open_model(archive(files))
+
+
+@pytest.mark.parametrize("key", ["hotwords", "lm"])
+@pytest.mark.parametrize("name", ["model.yaml", "conf/decode.yaml"])
+def test_a_download_names_no_file_for_the_search(light, name, key):
+    change = {key: "private"} if name.startswith("conf") else {"decode": {key: "private"}}
+    with pytest.raises(UserError, match=f"cannot set {key}"):
+        open_model(archive(edited(light, name, **change))).decode_settings()
+
+
+ANY_VALUE = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text("a./~\0", max_size=3) | st.just("a" * 300),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(["process", "type", "cmvn_path"]), inner, max_size=2)
+    ),
+)
+
+
+@settings(suppress_health_check=list(HealthCheck), max_examples=100)
+@given(st.sampled_from([*MODEL_KEYS, "model", "collator", "decode", "decoding"]), ANY_VALUE)
+def test_any_value_gives_a_model_or_a_message(light, key, value):
+    with suppress(UserError):
+        bundle = open_model(archive(edited(light | {WEIGHTS: b""}, **{key: value})))
+        assert bundle.weights.is_relative_to(model_cache())
 
 
 def test_a_download_uses_neither_manifests_nor_the_working_folder(light, tmp_path):
