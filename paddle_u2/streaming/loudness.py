@@ -16,7 +16,8 @@ ABOVE_QUIETEST_DB, BELOW_LOUDEST_DB = 10, 45
 
 # The background is what lasts for STEADY_CELLS, in means over two cells.
 CELL_SECONDS, STEADY_CELLS = 0.1, 14
-ABOVE_BACKGROUND_DB = 4.5
+ABOVE_BACKGROUND_DB = 3
+SYLLABLE_DB = 15  # one syllable repeated is steady on average, but rises this far from its dips
 # Speech is within this of the loudest frame nearby. What is fainter is a room's noise or echo.
 SPEECH_RANGE_DB, NEARBY_SECONDS = 30, 1.0
 SMOOTHING_SECONDS = 0.01
@@ -37,8 +38,9 @@ class Loudness:
         # Each band against its own background, so that hum or hiss hides no speech.
         ratios = (power / _background(power, max(round(CELL_SECONDS / hop), 1))).mean(axis=1)
         ratios = around(ratios, round(SMOOTHING_SECONDS / hop)).mean(axis=1)
-        heard = ratios > 10 ** (ABOVE_BACKGROUND_DB / 10)
         decibels = 10 * np.log10(power.mean(axis=1))
+        dips = around(decibels, round(CELL_SECONDS / hop)).min(axis=1)
+        heard = (ratios > 10 ** (ABOVE_BACKGROUND_DB / 10)) | (decibels > dips + SYLLABLE_DB)
         peaks = around(decibels, round(NEARBY_SECONDS / hop)).max(axis=1)
         return cls(decibels, heard, heard & (decibels > peaks - SPEECH_RANGE_DB))
 

@@ -37,7 +37,7 @@ def encode_recording(
     batch_size: int,
 ) -> Iterator[list[tuple[Cut, Encoded]]]:
     """Batches of whole segments, encoded with full context."""
-    for cuts in cut_at_pauses(blocks, extractor, rules):
+    for cuts in cut_at_pauses(blocks, extractor, rules, engine.spec.front_end.right_context):
         cuts = [cut for cut in cuts if engine.spec.front_end.output_length(len(cut.features))]
         for at in range(0, len(cuts), batch_size):
             batch = cuts[at : at + batch_size]
@@ -45,9 +45,15 @@ def encode_recording(
 
 
 def cut_at_pauses(
-    blocks: Iterable[np.ndarray], extractor: FeatureExtractor, rules: EndpointRules
+    blocks: Iterable[np.ndarray],
+    extractor: FeatureExtractor,
+    rules: EndpointRules,
+    overlap: int = 0,
 ) -> Iterator[list[Cut]]:
-    """Some segments at a time. They do not depend on how the samples are split into blocks."""
+    """Some segments at a time. They do not depend on how the samples are split into blocks.
+
+    `overlap` is how many feature frames the network must see past a cut, to hear up to it.
+    """
     fbank = extractor.get_filter_properties()
     hop = fbank.stride / extractor.sample_rate
     look = max(round(SEGMENTS_A_LOOK * rules.max_segment_ms / 1000 / hop), 1)
@@ -61,8 +67,13 @@ def cut_at_pauses(
         audible[sounding(features)] = True
         spans, done = _segments(loudness, audible, ended, rules, 1000 * hop)
         yield [
-            Cut((origin + a) * hop, (origin + b) * hop, features[a:b], loudness[a:b])
-            for a, b in spans
+            Cut(
+                (origin + a) * hop,
+                (origin + b) * hop,
+                features[a : min(b + overlap, limit)],
+                loudness[a:b],
+            )
+            for a, b, limit in spans
         ]
         origin, features = origin + done, features[done:]
 
@@ -90,14 +101,15 @@ def _features(
 
 def _segments(
     loudness: Loudness, audible: np.ndarray, ended: bool, rules: EndpointRules, frame_ms: float
-) -> tuple[list[tuple[int, int]], int]:
-    """The spans to decode, and how many frames are done with."""
+) -> tuple[list[tuple[int, int, int]], int]:
+    """The spans to decode, each with the end of its sound, and how many frames are done with."""
 
     def within(ms: float, values: np.ndarray) -> np.ndarray:
         return around(values, round(ms / frame_ms))
 
     pauses = runs(~loudness.loud)
-    calm = within(SHORTEST_PAUSE_MS / 2, loudness.decibels).mean(axis=1)
+    # Where there is no pause, the cut is at the quietest frame of a quiet stretch.
+    calm = within(SHORTEST_PAUSE_MS / 2, loudness.decibels).mean(axis=1) + loudness.decibels
     kept = audible & within(rules.lead_in_ms, loudness.heard & audible).any(axis=1)
     longest = max(round(rules.max_segment_ms / frame_ms), 1)
 
@@ -116,6 +128,6 @@ def _segments(
                 cut = earliest + int(calm[earliest : first + longest + 1].argmin())
             else:
                 cut = stop
-            spans.append((first, cut))
+            spans.append((first, cut, stop))
             first = done = cut
     return spans, max(done, len(audible) - round(CONTEXT_MS / frame_ms))

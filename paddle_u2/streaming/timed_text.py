@@ -37,7 +37,8 @@ def ctm(name: str, words: Iterable[Word]) -> Iterator[str]:
     """NIST's form, whose fields cannot hold spaces."""
     for each in words:
         name, word = (re.sub(r"\s", "_", text) for text in (name, each.word))
-        yield f"{name} 1 {each.start:.3f} {each.end - each.start:.3f} {word} {each.confidence:.3f}\n"
+        times = f"{each.start:.3f} {each.end - each.start:.3f}"
+        yield f"{name} 1 {times} {word} {each.confidence:.3f}\n"
 
 
 def textgrid(words: Sequence[Word], duration: float) -> Iterator[str]:

@@ -50,7 +50,7 @@ def time_words(
     start: float,
     clock: Clock,
 ) -> list[Word]:
-    """`words` have the places of their first and last token. The audio begins at `start` seconds."""
+    """`words` have the places of their first and last token. The audio begins at `start`."""
     if not words:
         return []
     places = np.array([each[1:] for each in words])

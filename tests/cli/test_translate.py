@@ -1,5 +1,6 @@
 """`translate`, and `decode` on translations, with tiny random models."""
 
+import html
 import json
 import subprocess
 import sys
@@ -120,6 +121,11 @@ def test_a_file_gives_its_translation_beside_its_transcript(run, folder, capsys)
     assert result.text and result.transcript
     assert run("translate", folder / "a.wav") == 0
     assert capsys.readouterr().out == f"{result.text}\t{result.transcript}\n"
+
+    assert run("translate", folder / "a.wav", "--format", "vtt") == 0
+    header, *cues = capsys.readouterr().out.strip().split("\n\n")
+    shown = " ".join(line for cue in cues for line in cue.split("\n")[1:])
+    assert (header, html.unescape(shown)) == ("WEBVTT", result.text)
 
     assert run("translate", "--no-transcript", "missing.wav", folder / "a.wav") == 1
     printed = capsys.readouterr()

@@ -1,5 +1,6 @@
 """Streams over a fake network, whose samples spell out the token of each 40 ms frame."""
 
+import gc
 import itertools
 import tracemalloc
 from types import SimpleNamespace
@@ -41,6 +42,12 @@ class Extractor:
         return (12 * (tokens == np.arange(VOCABULARY)) + levels).astype(np.float32)
 
 
+class QuietPauses(Extractor):
+    def __call__(self, samples):
+        features = super().__call__(samples)
+        return features - 10 * (features.argmax(1) == 0)[:, None].astype(np.float32)
+
+
 def speak(frames):
     """45 more samples follow, for the front end's look-ahead."""
     tokens = np.r_[np.repeat(frames, FRAME), frames[-1:] * 45].astype(float)
@@ -52,8 +59,8 @@ def collapse(frames):
     return [token for token, _ in itertools.groupby(frames) if token > 0]
 
 
-def make_asr(engine=None, rules=None, pieces=PIECES, **settings):
-    bundle = SimpleNamespace(tokenizer=Tokenizer("spm", pieces), features=Extractor())
+def make_asr(engine=None, rules=None, pieces=PIECES, extractor=Extractor, unit="spm", **settings):
+    bundle = SimpleNamespace(tokenizer=Tokenizer(unit, pieces), features=extractor())
     model = SimpleNamespace(bundle=bundle, engine=engine or FakeEngine())
     return StreamingASR(model, DecodeSettings(**settings), rules)
 
@@ -203,6 +210,7 @@ def test_memory_stays_flat(script):
             stream.accept(samples)
         engine.scored.clear()
         engine.batch_sizes.clear()
+        gc.collect()  # empties the interpreter's free lists
         return tracemalloc.get_traced_memory()[0]
 
     stream.accept(samples)
@@ -243,7 +251,7 @@ def test_chinese_segments_join_without_a_space():
 
 def test_a_model_that_cannot_stream_is_refused_but_transcribes_long_files(tmp_path):
     engine = FakeEngine(streaming_obstacle="causal is false")
-    asr = make_asr(engine)
+    asr = make_asr(engine, extractor=QuietPauses)
     for refused in asr.stream, asr.make_streaming_context:
         with pytest.raises(UserError, match="cannot stream: causal is false"):
             refused(DynChunkTrainConfig(16))

@@ -17,7 +17,7 @@ from paddle_u2.search.recognize import decode_batch
 from paddle_u2.streaming.results import Increments
 from paddle_u2.text.tokenizer import Tokenizer
 from tests.fake_engine import VOCABULARY, FakeEngine
-from tests.streaming.test_streams import FRAME, PIECES, RATE, Extractor, collapse, finals, speak
+from tests.streaming.test_streams import FRAME, PIECES, RATE, QuietPauses, collapse, finals, speak
 
 A, B, C, D, E, EOS = range(2, 8)
 WORDS = [piece.lstrip("▁") for piece in PIECES]
@@ -52,12 +52,6 @@ class Translator(FakeEngine):
             return log_probs
 
         return SimpleNamespace(step=step)
-
-
-class QuietPauses(Extractor):
-    def __call__(self, samples):
-        features = super().__call__(samples)
-        return features - 10 * (features.argmax(1) == 0)[:, None].astype(np.float32)
 
 
 def make(kind=StreamingST, unit="word", agreement=2, **facts):
