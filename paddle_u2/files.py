@@ -1,5 +1,6 @@
 """Reading text, and writing files so that a crash leaves what was there before."""
 
+import math
 import os
 import shutil
 import uuid
@@ -10,9 +11,11 @@ from pathlib import Path
 from paddle_u2.errors import UserError
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, max_bytes: float = math.inf) -> str:
     """The text of a UTF-8 file, without its BOM and with plain newlines."""
     try:
+        if path.stat().st_size > max_bytes:
+            raise UserError(f"{path} has more than {max_bytes:,} bytes; is it the right file?")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
@@ -42,6 +45,10 @@ def atomic(path: Path) -> Iterator[Path]:
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
         draft.replace(path)
+    except OSError as error:
+        if error.errno and not error.filename:  # a full disk names no file
+            error.filename = str(path)
+        raise
     finally:
         if draft.is_dir():
             shutil.rmtree(draft)

@@ -1,6 +1,6 @@
 """Write a model for another runtime. It is reloaded and compared with the original first.
 
-example: paddle-u2 export --model exp/an4 --format onnx --precision int8 --export_path exp/an4-int8
+example: paddle-u2 export --model exp/demo --format onnx --precision int8 --export_path demo-int8
 """
 
 import argparse
@@ -20,14 +20,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--format", choices=["paddle", "onnx", "sherpa-onnx"], default="paddle")
     add_precision_flags(parser)
+    parser.add_argument("--ngpu", help=argparse.SUPPRESS)  # PaddleSpeech's scripts pass it
 
 
 def run(args: argparse.Namespace) -> None:
+    from paddle_u2.export.description import check_calibration
     from paddle_u2.models.sources import open_checkpoint
 
     precision = args.precision or "fp32"
-    if args.calibration and precision != "int8":
-        raise UserError("--calibration is for --precision int8")
+    check_calibration(precision, args.calibration)
     bundle = open_checkpoint(args.model, args.config)
     if args.format == "onnx":
         from paddle_u2.export.onnx_folder import export_onnx

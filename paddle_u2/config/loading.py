@@ -1,7 +1,8 @@
 """Reads a training yaml, PaddleSpeech's included, into a checked yacs node."""
 
-import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from os.path import exists, expanduser  # Path's own raise at a long name or an unknown user
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,9 @@ from paddle_u2.config.schema import (
     TYPES,
     UNUSED_KEYS,
 )
+from paddle_u2.config.yaml_files import parse_yaml, plain, read_yaml
 from paddle_u2.errors import UserError, suggest
-from paddle_u2.files import read_text
-
-EXPONENT_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)[eE][-+]?\d+")
-MAX_YAML_CHARACTERS = 5_000_000
-MAX_YAML_VALUES = 500_000  # counted after aliases are expanded
+from paddle_u2.files import require_replaceable
 
 
 def load_config(
@@ -36,11 +34,11 @@ def load_config(
     `base` has the values of keys that the file leaves out, also within its sections.
     """
     if isinstance(source, Mapping):
-        values, source = _plain(dict(source), "config"), "config"
+        values, source = plain(dict(source)), "config"
     else:
         values = read_yaml(path := _find_config(source))
-        _resolve_paths(values, [path.parent, path.parent.parent, Path.cwd()])
-    for key, value in _plain(base or {}, "config").items():
+        _resolve_paths(values, [path.parent, path.parent.parent, Path.cwd()], source)
+    for key, value in plain(base or {}).items():
         own = values.get(key)
         values[key] = (
             value | own if isinstance(value, dict) and isinstance(own, dict) else own or value
@@ -54,7 +52,7 @@ def load_config(
             if not isinstance(node, dict):
                 raise UserError(f"--opts {key}: '{section}' is not a section")
         node[name] = parse_yaml(text, f"--opts {key}")
-    _resolve_paths(values, [Path.cwd()])
+    _resolve_paths(values, [Path.cwd()], source)
     return make_config(values, str(source))
 
 
@@ -63,8 +61,9 @@ def make_config(values: dict[str, Any], origin: str = "config") -> CfgNode:
     version = values.get("format_version", FORMAT_VERSION)
     if version != FORMAT_VERSION:
         raise UserError(f"{origin} has format version {version}; upgrade paddle_u2 to read it")
-    values = _plain(values, origin)
+    values = plain(values)
     unused = values.pop("unused_keys", [])
+    check_type(unused, list[str], f"{origin}: unused_keys")
     for key in UNUSED_KEYS:
         section, _, name = key.rpartition(".")
         node = values.get(section) if section else values
@@ -88,49 +87,9 @@ def make_config(values: dict[str, Any], origin: str = "config") -> CfgNode:
 
 
 def dump_config(config: CfgNode) -> str:
-    values = _plain(config, "config")
+    values = plain(config)
     del values["unused_keys"]
     return yaml.safe_dump(values, sort_keys=False, default_flow_style=None, allow_unicode=True)
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    values = parse_yaml(read_text(path), str(path))
-    if not isinstance(values, dict):
-        raise UserError(f"{path}: expected a yaml map of keys and values")
-    return values
-
-
-def parse_yaml(text: str, origin: str) -> Any:
-    if len(text) > MAX_YAML_CHARACTERS:
-        raise UserError(f"{origin}: more than {MAX_YAML_CHARACTERS} characters of yaml")
-    try:
-        return _plain(yaml.safe_load(text), origin)
-    except yaml.YAMLError as error:
-        raise UserError(f"{origin}: not valid yaml: {' '.join(str(error).split())}") from None
-    except RecursionError:
-        raise UserError(f"{origin}: the yaml is nested too deeply") from None
-
-
-def _plain(values: Any, origin: str) -> Any:
-    """A copy in built-in types. As in yacs, the words `None` and `1e-3` are null and a number."""
-    remaining = MAX_YAML_VALUES
-
-    def convert(value: Any) -> Any:
-        nonlocal remaining
-        remaining -= 1
-        if remaining < 0:
-            raise UserError(f"{origin}: more than {MAX_YAML_VALUES} values")
-        if isinstance(value, dict):
-            return {str(key): convert(each) for key, each in value.items()}
-        if isinstance(value, list | tuple):
-            return [convert(each) for each in value]
-        if value == "None":
-            return None
-        if isinstance(value, str) and EXPONENT_NUMBER.fullmatch(value):
-            return float(value)
-        return value if value is None or isinstance(value, int | float) else str(value)
-
-    return convert(values)
 
 
 def _find_config(source: str | Path) -> Path:
@@ -142,13 +101,20 @@ def _find_config(source: str | Path) -> Path:
     return shipped[str(source)]
 
 
-def _resolve_paths(values: dict[str, Any], folders: list[Path]) -> None:
+def _resolve_paths(values: dict[str, Any], folders: list[Path], origin: object) -> None:
     """Make paths absolute, and put the preprocessing yaml inline."""
 
     def resolve(path: str, suffix: str = "") -> str:
-        candidates = [folder / Path(path).expanduser() for folder in folders]
-        found = (each for each in candidates if Path(f"{each}{suffix}").exists())
-        return str(next(found, candidates[0]))
+        if "\0" in path:
+            raise UserError(f"{origin}: {path!r} is not a path")
+        # Editors and file systems disagree on whether accents are composed.
+        spellings = [path, *(unicodedata.normalize(form, path) for form in ("NFC", "NFD"))]
+        candidates = [folder / expanduser(each) for folder in folders for each in spellings]  # noqa: PTH111
+        for candidate in candidates:
+            if exists(file := f"{candidate}{suffix}"):  # noqa: PTH110
+                require_replaceable(Path(file))  # reading a device might never end
+                return str(candidate)
+        return str(candidates[0])
 
     for key, suffix in PATH_KEYS.items():
         if values.get(key) and isinstance(values[key], str):
@@ -159,7 +125,7 @@ def _resolve_paths(values: dict[str, Any], folders: list[Path]) -> None:
     if isinstance(preprocessing, dict):
         steps = preprocessing.get("process")
         if not isinstance(steps, list) or not all(isinstance(step, dict) for step in steps):
-            raise UserError("preprocess_config needs 'process': a list of maps with a 'type'")
+            raise UserError(f"{origin}: preprocess_config needs 'process', a list of steps")
         for step in steps:
             if isinstance(step.get("cmvn_path"), str):
                 step["cmvn_path"] = resolve(step["cmvn_path"])

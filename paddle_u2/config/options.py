@@ -1,6 +1,7 @@
 """Checks a yaml section against the signature that it feeds, so no key is listed twice."""
 
 import inspect
+import reprlib
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +9,6 @@ from typing import Any, Generic, Literal, TypeVar
 
 from paddle_u2.errors import UserError, suggest
 
-SIZES = ("attention_heads", "linear_units", "max_chunk_size", "num_blocks", "output_size")
 T = TypeVar("T")
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 
@@ -40,7 +40,7 @@ def check_type(value: object, annotation: Any, name: str) -> None:
         choices = map(str, typing.get_args(annotation))
         raise UserError(f"{name} cannot be {value!r}; {suggest(value, choices)}")
     expected = annotation.__name__ if isinstance(annotation, type) else annotation
-    raise UserError(f"{name} must be of type {expected}, not {value!r}")
+    raise UserError(f"{name} must be of type {expected}, not {reprlib.repr(value)}")
 
 
 def _fits(value: object, annotation: Any) -> bool:
@@ -52,21 +52,13 @@ def _fits(value: object, annotation: Any) -> bool:
     if origin in (Sequence, list):
         return isinstance(value, list | tuple) and all(_fits(v, arguments[0]) for v in value)
     if annotation in (int, float):
-        return isinstance(value, int | annotation) and not isinstance(value, bool)
+        is_number = isinstance(value, int | annotation) and not isinstance(value, bool)
+        return is_number and value == value  # NaN would pass most checks of a range
     if annotation is bool:
         return value in (True, False)
-    if annotation in (str, dict, type(None)):
-        return isinstance(value, annotation)
+    if (origin or annotation) in (str, dict, type(None)):
+        return isinstance(value, origin or annotation)
     return True
-
-
-def check_sizes_and_rates(design: Any, section: str) -> None:
-    """For a dataclass of options: sizes are positive, and what is named a rate is a probability."""
-    for name, value in vars(design).items():
-        if name.endswith("_rate") and not 0 <= value <= 1:
-            raise UserError(f"{section}: {name} must be from 0 to 1, not {value}")
-        if name in SIZES and value < 1:
-            raise UserError(f"{section}: {name} must be at least 1, not {value}")
 
 
 class Registry(Generic[T]):

@@ -53,6 +53,7 @@ DEFAULTS: dict[str, Any] = {
 # Where the type of the default does not say it.
 TYPES: dict[str, Any] = {
     "unit_type": Literal["char", "word", "spm"],
+    "vocab_filepath": str | list[str],
     "speed_perturb": list[float],
     "frozen_parts": list[str],
     "sortagrad": int | bool,

@@ -53,9 +53,7 @@ class TreeSession:
         keys, values = run(f"{decoder}_memory", [padded])
         mask = as_mask(np.arange(lengths.max()) < lengths[:, None, None])
         self.memory = [mask, *keys, *values]
-        self.past = np.stack([keys, values])[
-            :, :, :, :, :0
-        ]  # [2, blocks, rows, heads, nodes, size]
+        self.past = np.stack([keys, values])[..., :0, :]  # [2, blocks, rows, heads, nodes, size]
         self.ancestors = np.zeros((len(hidden), 1, 0), bool)  # [rows, beams, nodes]
         self.depth = 0
 

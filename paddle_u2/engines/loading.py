@@ -7,7 +7,7 @@ from pathlib import Path
 from paddle_u2.config.options import Registry
 from paddle_u2.engines.protocol import Engine
 from paddle_u2.errors import UserError, suggest
-from paddle_u2.export.description import Description
+from paddle_u2.export.description import Description, check_calibration
 from paddle_u2.machine import default_threads
 from paddle_u2.models.bundle import Bundle
 from paddle_u2.models.sources import ASSETS_SUFFIX, open_model
@@ -36,8 +36,7 @@ def load_model(
     for name, value, choices in (("engine", engine, ENGINES), ("precision", precision, PRECISIONS)):
         if value is not None and value not in choices:
             raise UserError(f"unknown {name} '{value}'; {suggest(value, choices)}")
-    if calibration is not None and precision != "int8":
-        raise UserError("--calibration is for --precision int8")
+    check_calibration(precision, calibration)
     bundle = open_model(source, config)
     threads = num_threads or default_threads()
     on_cpu = device.lower() == "cpu"

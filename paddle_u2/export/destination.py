@@ -1,10 +1,9 @@
 """Puts a finished export in place: all of it or none, and never over something else."""
 
-import shutil
-import tempfile
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from paddle_u2.errors import UserError
 
@@ -23,16 +22,29 @@ def export_folder(folder: Path, mark: str, own_files: Collection[str]) -> Iterat
         raise UserError(
             f"{folder} holds {foreign[0]}, so it is no export of this format; choose a new folder"
         )
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    work = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
-    new, old = work / "new", work / "old"
-    try:
-        new.mkdir()
+    with workshop(folder) as work:
+        (new := work / "new").mkdir()
         yield new
-        if folder.exists():
-            folder.replace(old)
-        new.replace(folder)
-    finally:
-        if old.exists() and not folder.exists():
-            old.replace(folder)
-        shutil.rmtree(work)
+        replace_all([folder], {new: folder}, work)
+
+
+@contextmanager
+def workshop(destination: Path) -> Iterator[Path]:
+    """A hidden folder beside `destination`, and so on its disk, that lasts as long as the work."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=f".{destination.name}.", dir=destination.parent) as folder:
+        yield Path(folder)
+
+
+def replace_all(old: Iterable[Path], new: Mapping[Path, Path], trash: Path) -> None:
+    """Move each draft in `new` to its place, or else change nothing.
+
+    What is old leaves before anything new comes, so that a mix of both can never be loaded.
+    """
+    moves = [(path, trash / f"old.{path.name}") for path in old if path.exists()]
+    with ExitStack() as undo:
+        for source, target in [*moves, *new.items()]:
+            # Noted before the move, since Ctrl-C may come right after it.
+            undo.callback(lambda home, away: home.exists() or away.rename(home), source, target)
+            source.rename(target)
+        undo.pop_all()

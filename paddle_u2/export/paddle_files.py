@@ -1,6 +1,5 @@
-"""The files of a Paddle export: which they are, and how they replace older ones."""
+"""The files of a Paddle export: which they are, and what may not lie beside them."""
 
-from contextlib import ExitStack
 from pathlib import Path
 
 import paddle
@@ -82,18 +81,3 @@ def gather(saved: Path, prefix: Path, spec: NetworkSpec) -> None:
     sources += [next(saved.glob(f"*.{function}{graph_suffix()}")) for function in functions(spec)]
     for source, target in zip(sources, export_files(prefix, spec)[1:], strict=True):
         source.rename(target)
-
-
-def publish(draft: Path, prefix: Path, spec: NetworkSpec) -> None:
-    """Swap the export at `prefix`, if any, for the one at `draft`, or else change nothing.
-
-    The old files leave before the new ones come, so that a mix of both can never be loaded.
-    """
-    old = [path for path in export_files(prefix) if path.exists()]
-    moves = [(path, draft.with_name(f"old.{path.name}")) for path in reversed(old)]
-    moves += zip(export_files(draft, spec), export_files(prefix, spec), strict=True)
-    with ExitStack() as undo:
-        for source, target in moves:
-            source.rename(target)
-            undo.callback(target.rename, source)
-        undo.pop_all()

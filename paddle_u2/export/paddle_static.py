@@ -1,7 +1,6 @@
 """The export for PaddleSpeech's C++ runtime. It runs under Paddle 3, and under 2.6 for .pdmodel."""
 
 import logging
-import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +16,8 @@ from paddle_u2.engines.protocol import NetworkSpec
 from paddle_u2.errors import UserError
 from paddle_u2.export import paddle_files
 from paddle_u2.export.description import Description
+from paddle_u2.export.destination import replace_all, workshop
+from paddle_u2.export.paddle_files import export_files
 from paddle_u2.export.quiet import captured_output
 from paddle_u2.export.verification import verify
 from paddle_u2.models.bundle import Bundle
@@ -39,16 +40,16 @@ def export_paddle(bundle: Bundle, prefix: Path) -> None:
     paddle_files.check_destination(prefix)
     model = make_network(bundle)
     spec = _exported_spec(model)
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=prefix.parent) as folder:
-        saved, draft = Path(folder, "saved"), Path(folder, "draft")
+    with workshop(prefix) as work:
+        saved, draft = work / "saved", work / "draft"
         _save(model, saved / "model")
         paddle_files.gather(saved, draft, spec)
         assets = Path(f"{draft}{ASSETS_SUFFIX}")
         bundle.save(assets)
         Description("paddle", "fp32", spec).write(assets)
         verify(PaddleStaticEngine(draft, spec, num_threads=1), EagerEngine(model))
-        paddle_files.publish(draft, prefix, spec)
+        moves = zip(export_files(draft, spec), export_files(prefix, spec), strict=True)
+        replace_all(reversed(export_files(prefix)), dict(moves), work)
 
 
 def _exported_spec(model: U2Model) -> NetworkSpec:

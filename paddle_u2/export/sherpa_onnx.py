@@ -18,7 +18,8 @@ from paddle_u2.export.calibration import calibration_features
 from paddle_u2.export.destination import export_folder
 from paddle_u2.export.onnx_conversion import convert
 from paddle_u2.export.quantization import Feed, quantize
-from paddle_u2.export.sherpa_graphs import OfflineGraph, SherpaFeatures, SherpaGraph, StreamingGraph
+from paddle_u2.export.sherpa_features import SherpaFeatures
+from paddle_u2.export.sherpa_graphs import OfflineGraph, SherpaGraph, StreamingGraph
 from paddle_u2.export.verification import FP32_TOLERANCE, INT8_TOLERANCE, require_close
 from paddle_u2.files import write_text
 from paddle_u2.models.bundle import Bundle

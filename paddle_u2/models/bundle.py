@@ -1,6 +1,8 @@
 """Everything that makes up a model except the running network. Free of Paddle."""
 
 import json
+import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,17 +13,20 @@ from yacs.config import CfgNode
 from paddle_u2.audio.cmvn import Cmvn, read_cmvn
 from paddle_u2.audio.features import FeatureExtractor
 from paddle_u2.config.decoding import DecodeSettings, settings_for, under_our_names
-from paddle_u2.config.loading import dump_config, read_yaml
+from paddle_u2.config.loading import dump_config
 from paddle_u2.config.options import build
 from paddle_u2.config.schema import PATH_KEYS
+from paddle_u2.config.yaml_files import read_yaml
 from paddle_u2.data.prepared import CMVN_FILE
 from paddle_u2.errors import UserError
 from paddle_u2.files import write_text
 from paddle_u2.models.checkpoints import Weights, read_weights
 from paddle_u2.text.tokenizer import SPM_FILE, VOCAB_FILE, Tokenizer
+from paddle_u2.text.vocabulary import BLANK, EOS, SPACE
 
 CONFIG_FILE, INNER_CMVN_FILE = "model.yaml", "global_cmvn.json"
 SAVED_FILES = (CONFIG_FILE, VOCAB_FILE, SPM_FILE, CMVN_FILE, INNER_CMVN_FILE)
+ONE_TOKEN = re.compile(r"[^ \t\r\n]+")  # as a line of the saved vocabulary can hold it
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,7 @@ class Bundle:
     @classmethod
     def from_config(cls, config: CfgNode, **location: Any) -> "Bundle":
         """Read the files that `config` names, and complete it with the sizes that they give."""
-        if not config.vocab_filepath:
-            raise UserError("the config has no vocab_filepath; set it, or pass --data")
-        prefix = config.spm_model_prefix if config.unit_type == "spm" else ""
-        spm_model = Path(f"{prefix}.model") if prefix else None
-        tokenizer = Tokenizer.load(config.unit_type, Path(config.vocab_filepath), spm_model)
+        tokenizer = _tokenizer(config)
         features = FeatureExtractor.from_config(config.preprocess_config.process)
 
         config = config.clone()
@@ -55,7 +56,10 @@ class Bundle:
 
     @staticmethod
     def inner_cmvn_of(config: CfgNode) -> Cmvn | None:
-        return read_cmvn(Path(config.cmvn_file)) if config.cmvn_file else None
+        cmvn = read_cmvn(Path(config.cmvn_file)) if config.cmvn_file else None
+        if cmvn and len(cmvn.mean) != config.input_dim:
+            raise UserError(f"{config.cmvn_file} has {len(cmvn.mean)} bins, not {config.input_dim}")
+        return cmvn
 
     def read_weights(self) -> Weights:
         assert self.weights is not None
@@ -90,6 +94,20 @@ def read_decode_config(path: Path) -> dict[str, Any]:
     values = under_our_names(read_yaml(path))
     build(DecodeSettings, values, str(path))
     return values
+
+
+def _tokenizer(config: CfgNode) -> Tokenizer:
+    """`vocab_filepath` names a file or, as in PaddleSpeech's releases, lists the tokens."""
+    vocabulary, prefix = config.vocab_filepath, config.spm_model_prefix
+    spm_model = Path(f"{prefix}.model") if prefix and config.unit_type == "spm" else None
+    if not vocabulary:
+        raise UserError("the config has no vocab_filepath; set it, or pass --data")
+    if isinstance(vocabulary, str):
+        return Tokenizer.load(config.unit_type, Path(vocabulary), spm_model)
+    tokens = [SPACE if each == " " else unicodedata.normalize("NFC", each) for each in vocabulary]
+    if tokens[0] != BLANK or EOS not in tokens or not all(map(ONE_TOKEN.fullmatch, tokens)):
+        raise UserError(f"vocab_filepath must list {BLANK} first, {EOS}, and no token with a space")
+    return Tokenizer(config.unit_type, tokens, spm_model.read_bytes() if spm_model else None)
 
 
 def _is_mostly_han(tokens: list[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,48 +12,63 @@ import numpy as np
 
 from paddle_u2.errors import UserError
 from paddle_u2.files import atomic, read_text
+from paddle_u2.models.pickles import MAX_EXPANSION, Stateful, as_name, read_pickle
 
 Weights = dict[str, np.ndarray]
 
-_HARMLESS = {
-    ("_codecs", "encode"),
-    ("builtins", "tuple"),
-    ("__builtin__", "tuple"),
-    ("collections", "OrderedDict"),
-    ("numpy", "dtype"),
-    ("numpy", "ndarray"),
-    ("numpy.core.multiarray", "_reconstruct"),
-    ("numpy.core.multiarray", "scalar"),
-    ("numpy.core.numeric", "_frombuffer"),
+# Stand-ins for what numpy and `paddle.save` name in a pickle.
+_STAND_INS = {
+    "_codecs.encode": lambda text, _: text,
+    "builtins.tuple": lambda items: items,
+    "__builtin__.tuple": lambda items: items,
+    "numpy.dtype": Stateful,
+    "numpy.ndarray": None,
+    "numpy.core.multiarray._reconstruct": Stateful,
+    "numpy._core.multiarray._reconstruct": Stateful,
+    "numpy.core.numeric._frombuffer": Stateful,
+    "numpy._core.numeric._frombuffer": Stateful,
 }
 
 
-class _ArrayUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        module = module.replace("numpy._core", "numpy.core")
-        if (module, name) not in _HARMLESS:
-            raise pickle.UnpicklingError(f"it asks to run {module}.{name}")
-        return super().find_class(module.replace("numpy.core", "numpy._core"), name)
-
-
 def read_weights(path: Path) -> Weights:
+    """The arrays are read-only."""
+    if path.suffix == ".pdopt":
+        raise UserError(f"{path} holds an optimiser; give the .pdparams file beside it")
     with path.open("rb") as file:
         try:
-            return _arrays(_ArrayUnpickler(file, encoding="latin1").load())
+            return _arrays(read_pickle(file, _STAND_INS), MAX_EXPANSION * path.stat().st_size)
         except Exception as error:  # a damaged pickle can raise nearly anything
-            raise UserError(f"{path} is not a checkpoint of plain arrays: {error}") from None
+            cause = " ".join(str(error).split())[:200] or "it is damaged"
+            raise UserError(f"{path} is not a checkpoint of plain arrays: {cause}") from None
 
 
-def _arrays(stored: dict[str, Any]) -> Weights:
+def _arrays(stored: dict[str, Any], room: int) -> Weights:
     stored.pop("StructuredToParameterName@@", None)
-    for name, parts in stored.pop("UnpackBigParamInfor@@", {}).items():
-        pieces = [stored.pop(piece) for piece in parts["slices"]]
-        stored[name] = np.concatenate(pieces).reshape(parts["OriginShape"])
-    arrays = {name: each[1] if isinstance(each, tuple) else each for name, each in stored.items()}
-    for name, array in arrays.items():
-        if not isinstance(array, np.ndarray) or array.dtype.kind not in "fiu":
-            raise ValueError(f"{name} is not an array of numbers")
+    in_pieces = stored.pop("UnpackBigParamInfor@@", {})
+    arrays = {}
+    for name, each in stored.items():
+        arrays[name] = _array(name, each[1] if isinstance(each, tuple) else each)
+        if (room := room - arrays[name].nbytes) < 0:
+            raise ValueError(f"it unpacks to more than {MAX_EXPANSION} times its size")
+    for name, parts in in_pieces.items():
+        pieces = [arrays.pop(as_name(piece)) for piece in parts["slices"]]
+        arrays[name] = np.concatenate(pieces).reshape(parts["OriginShape"])
     return arrays
+
+
+def _array(name: str, stored: Any) -> np.ndarray:
+    if not isinstance(stored, Stateful):
+        raise ValueError(f"{name} is not an array of numbers")
+    if stored.state is None:  # protocol 5
+        data, dtype, shape, order = stored.arguments
+    else:
+        _, shape, dtype, is_fortran, data = stored.state
+        order = "F" if is_fortran else "C"
+    code = as_name(dtype.state[1]) + as_name(dtype.arguments[0])
+    if not re.fullmatch(r"[<>|][fiu]\d", code):
+        raise ValueError(f"{name} is not an array of numbers")
+    data = data.encode("latin1") if isinstance(data, str) else data
+    return np.frombuffer(data, code).reshape(shape, order=order)
 
 
 def write_weights(path: Path, weights: Mapping[str, np.ndarray]) -> None:
@@ -81,7 +97,7 @@ def list_checkpoints(folder: Path) -> list[Checkpoint]:
             facts = json.loads(read_text(record))
             loss = np.nan_to_num(float(facts["val_loss"]), nan=np.inf, posinf=np.inf)
             found.append(Checkpoint(weights, int(facts["epoch"]), int(facts["step"]), float(loss)))
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
             raise UserError(f"{record} needs epoch, step and val_loss: {error}") from None
     return sorted(found, key=lambda checkpoint: checkpoint.epoch)
 

@@ -3,9 +3,8 @@
 Such a file is a zip archive: a pickle that describes the tensors, and a raw member a storage.
 """
 
-import math
-import pickle
-from collections import OrderedDict
+from functools import cache
+from io import BytesIO
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 from zipfile import ZipFile, is_zipfile
@@ -14,60 +13,44 @@ import numpy as np
 
 from paddle_u2.errors import UserError
 from paddle_u2.models.checkpoints import Weights
+from paddle_u2.models.pickles import MAX_EXPANSION, as_name, read_pickle
 
-MAX_EXPANSION = 20  # PyTorch does not compress, and weights hardly shrink when others do
-_BFLOAT16 = "<u2"
-_STORAGES = {
-    "BFloat16Storage": _BFLOAT16,
-    "DoubleStorage": "<f8",
-    "FloatStorage": "<f4",
-    "HalfStorage": "<f2",
-    "IntStorage": "<i4",
-    "LongStorage": "<i8",
-}
+_BFLOAT16 = np.dtype("<u2")
 
 
 class _View(NamedTuple):
     """Where a tensor lies in a storage, counted in elements."""
 
-    dtype: str
+    dtype: np.dtype
     storage: str
     offset: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
 
+    @classmethod
+    def rebuild(cls, storage: Any, offset: Any, shape: Any, strides: Any, *_: Any) -> "_View":
+        return cls(storage[1], as_name(storage[2]), offset, shape, strides)
+
     def of(self, data: bytes) -> np.ndarray:
-        size = np.dtype(self.dtype).itemsize
-        if self.offset < 0 or math.prod(self.shape) * size > len(data):
-            raise ValueError("a tensor does not fit its storage")
-        strides = [stride * size for stride in self.strides]
+        size = self.dtype.itemsize
+        strides = [int(stride) * size for stride in self.strides]
         # Unlike as_strided, this checks the bounds.
-        array = np.ndarray(self.shape, self.dtype, data, self.offset * size, strides)
-        return (
-            (array.astype(np.uint32) << 16).view(np.float32) if self.dtype == _BFLOAT16 else array
-        )
+        array = np.ndarray(self.shape, self.dtype, data, abs(self.offset) * size, strides)
+        if self.offset < 0 or array.nbytes > len(data):
+            raise ValueError("a tensor does not fit its storage")
+        return array
 
 
-class _ViewUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        match module, name:
-            case "collections", "OrderedDict":
-                return OrderedDict
-            case "torch", _ if name in _STORAGES:
-                return _STORAGES[name]
-            case "torch._utils", "_rebuild_tensor_v2":
-                return lambda storage, *layout: _View._make((*storage, *layout[:3]))
-            case "torch._utils", "_rebuild_parameter":
-                return lambda view, *_: view
-        if module.startswith("__torch__"):
-            raise pickle.UnpicklingError("it is TorchScript; give the checkpoint (final.pt)")
-        raise pickle.UnpicklingError(f"it asks to run {module}.{name}")
-
-    def persistent_load(self, key: Any) -> tuple[str, str]:
-        _, dtype, storage, *_ = key
-        if dtype not in _STORAGES.values():
-            raise pickle.UnpicklingError("a storage has an unknown type")
-        return dtype, storage
+_STAND_INS = {
+    "torch._utils._rebuild_tensor_v2": _View.rebuild,
+    "torch._utils._rebuild_parameter": lambda view, *_: view,
+    "torch.BFloat16Storage": _BFLOAT16,
+    "torch.DoubleStorage": np.dtype("<f8"),
+    "torch.FloatStorage": np.dtype("<f4"),
+    "torch.HalfStorage": np.dtype("<f2"),
+    "torch.IntStorage": np.dtype("<i4"),
+    "torch.LongStorage": np.dtype("<i8"),
+}
 
 
 def read_tensors(path: Path, prefix: str = "") -> Weights:
@@ -76,24 +59,32 @@ def read_tensors(path: Path, prefix: str = "") -> Weights:
         if not is_zipfile(path):
             raise ValueError("it is cut off, or not a zip archive as from PyTorch 1.6 on")
         with ZipFile(path) as archive:
-            if sum(m.file_size for m in archive.infolist()) > MAX_EXPANSION * path.stat().st_size:
-                raise ValueError(f"it unpacks to more than {MAX_EXPANSION} times its size")
-            return _tensors(archive, prefix)
+            return _tensors(archive, prefix, MAX_EXPANSION * path.stat().st_size)
     except Exception as error:  # a damaged pickle can raise nearly anything
-        raise UserError(f"{path} is not a PyTorch checkpoint of plain tensors: {error}") from None
+        cause = " ".join(str(error).split())[:200] or "it is damaged"
+        if "__torch__" in cause:
+            cause = "it is TorchScript; give the checkpoint (final.pt)"
+        raise UserError(f"{path} is not a PyTorch checkpoint of plain tensors: {cause}") from None
 
 
-def _tensors(archive: ZipFile, prefix: str) -> Weights:
+def _tensors(archive: ZipFile, prefix: str, room: int) -> Weights:
+    too_large = ValueError(f"it unpacks to more than {MAX_EXPANSION} times its size")
+    if sum(member.file_size for member in archive.infolist()) > room:
+        raise too_large
     members = archive.namelist()
     root = PurePosixPath(members[0]).parts[0]
     if f"{root}/byteorder" in members and archive.read(f"{root}/byteorder") != b"little":
         raise ValueError("it was saved on a big-endian machine")
-    with archive.open(f"{root}/data.pkl") as file:
-        views = _ViewUnpickler(file).load()
+    views = read_pickle(BytesIO(archive.read(f"{root}/data.pkl")), _STAND_INS)
+    storage = cache(lambda key: archive.read(f"{root}/data/{key}"))
+    tensors = {}
     for name, view in views.items():
         if not isinstance(view, _View):
             raise ValueError(f"'{name}' is not a tensor; save the model's state_dict() alone")
-    wanted = {name: view for name, view in views.items() if name.startswith(prefix)}
-    keys = {view.storage for view in wanted.values()}
-    storages = {key: archive.read(f"{root}/data/{key}") for key in keys}
-    return {name: view.of(storages[view.storage]) for name, view in wanted.items()}
+        if name.startswith(prefix):
+            array = view.of(storage(view.storage))
+            if (room := room - array.nbytes) < 0:
+                raise too_large
+            is_half = array.dtype == _BFLOAT16  # the upper half of a float32
+            tensors[name] = (array.astype(np.uint32) << 16).view(np.float32) if is_half else array
+    return tensors

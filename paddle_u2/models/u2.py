@@ -127,22 +127,20 @@ class U2Model(nn.Layer):
                 faults.append(f"it lacks {name}")
             elif list(weights[name].shape) != list(tensor.shape):
                 faults.append(f"{name} is {list(weights[name].shape)}, not {list(tensor.shape)}")
+            elif not np.isfinite(weights[name]).all():
+                raise UserError(f"{origin} is damaged, or training diverged: {name} is not finite")
         if faults:
             more = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
             raise UserError(f"{origin} does not fit the config and vocabulary: {faults[0]}{more}")
         for name, tensor in own.items():
             tensor.set_value(np.ascontiguousarray(weights[name], dtype="float32"))
 
-    def forward(
-        self, speech: Tensor, speech_lengths: Tensor, text: Tensor, text_lengths: Tensor
-    ) -> Losses:
-        """The joint loss of padded features [batch, frames, bins] and tokens [batch, length]."""
-        hidden, lengths = self.encoder(speech, speech_lengths)
-        return self._recognition_losses(hidden, lengths, text, text_lengths)
+    def forward(self, speech: Tensor, speech_lengths: Tensor, *texts: Any, **named: Any) -> Any:
+        """The `losses` of padded features [batch, frames, bins], given that method's texts."""
+        return self.losses(*self.encoder(speech, speech_lengths), *texts, **named)
 
-    def _recognition_losses(
-        self, hidden: Tensor, lengths: Tensor, text: Tensor, text_lengths: Tensor
-    ) -> Losses:
+    def losses(self, hidden: Tensor, lengths: Tensor, text: Tensor, text_lengths: Tensor) -> Losses:
+        """The joint loss of the encoder's outputs and padded tokens [batch, length]."""
         weight = self.objective.ctc_weight
         total, attention, ctc, accuracy = 0.0, None, None, None
         if weight > 0:

@@ -45,24 +45,23 @@ class U2STModel(U2Model):
     def trained_decoders(self) -> dict[Decoder, TransformerDecoder]:
         return {**super().trained_decoders(), "translation": self.st_decoder}
 
-    def forward(  # type: ignore[override]
+    def losses(  # type: ignore[override]
         self,
-        speech: Tensor,
-        speech_lengths: Tensor,
+        hidden: Tensor,
+        lengths: Tensor,
         text: Tensor,
         text_lengths: Tensor,
         asr_text: Tensor | None = None,
         asr_text_lengths: Tensor | None = None,
     ) -> TranslationLosses:
         """As in PaddleSpeech, `text` is the translation and `asr_text` the transcript."""
-        hidden, lengths = self.encoder(speech, speech_lengths)
         loss, accuracy = self._attention_loss(self.st_decoder, hidden, lengths, text, text_lengths)
         weight = self.objective.asr_weight
         if weight == 0:
             return TranslationLosses(loss, loss, None, None, accuracy, None)
         if asr_text is None:
             raise UserError("asr_weight is above 0, so the loss needs asr_text")
-        asr = self._recognition_losses(hidden, lengths, asr_text, asr_text_lengths)
+        asr = super().losses(hidden, lengths, asr_text, asr_text_lengths)
         total = weight * asr.loss + (1 - weight) * loss
         return TranslationLosses(total, loss, asr.attention, asr.ctc, accuracy, asr.accuracy)
 

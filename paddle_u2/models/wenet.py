@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from paddle_u2.audio.cmvn import Cmvn
-from paddle_u2.config.loading import make_config, read_yaml
+from paddle_u2.config.loading import make_config
 from paddle_u2.config.options import check_type
+from paddle_u2.config.yaml_files import read_yaml
 from paddle_u2.errors import UserError
 from paddle_u2.models.bundle import Bundle
 from paddle_u2.models.checkpoints import Weights

@@ -1,14 +1,42 @@
 """Transformer and conformer encoder blocks."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import paddle
 from paddle import Tensor, nn
 
+from paddle_u2.errors import UserError
 from paddle_u2.nn import ops
 from paddle_u2.nn.attention import Attention, Keys
 from paddle_u2.nn.convolution import ConvolutionModule
 from paddle_u2.nn.feed_forward import FeedForward
+
+# Far above any published model. A mistyped size would otherwise take all memory.
+MAX_SIZES = {"attention_heads": 256, "linear_units": 65536, "num_blocks": 256, "output_size": 8192}
+MAX_SIZES |= {"r_num_blocks": 256, "cnn_module_kernel": 1024, "max_chunk_size": 100_000}
+
+
+@dataclass(frozen=True)
+class StackDesign:
+    """The keys that `encoder_conf` and `decoder_conf` share."""
+
+    section: ClassVar[str]
+    attention_heads: int = 4
+    linear_units: int = 2048
+    num_blocks: int = 6
+    dropout_rate: float = 0.1
+    positional_dropout_rate: float = 0.1
+    normalize_before: bool = True
+    concat_after: bool = False
+    layer_norm_eps: float = 1e-12
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name in MAX_SIZES or name.endswith("_rate"):
+                low = int(name in MAX_SIZES and name != "r_num_blocks")
+                if not low <= value <= (high := MAX_SIZES.get(name, 1)):
+                    raise UserError(f"{self.section}: {name} must be {low} to {high}, not {value}")
 
 
 class Context(NamedTuple):
@@ -29,13 +57,19 @@ class BlockState(NamedTuple):
 class ResidualBlock(nn.Layer):
     """Adds branches to their input, normalising either before each branch or after each sum."""
 
-    def __init__(self, dropout_rate: float, normalize_before: bool) -> None:
+    def __init__(self, design: StackDesign, width: int) -> None:
         super().__init__()
-        self.dropout = ops.Dropout(dropout_rate)
-        self.normalize_before = normalize_before
+        self.design, self.width = design, width
+        self.dropout = ops.Dropout(design.dropout_rate)
+
+    def make_norm(self) -> nn.Layer:
+        return ops.LayerNorm(self.width, self.design.layer_norm_eps)
+
+    def make_join(self) -> nn.Layer | None:
+        return ops.Linear(2 * self.width, self.width) if self.design.concat_after else None
 
     def branch(self, x: Tensor, norm: nn.Layer) -> Tensor:
-        return norm(x) if self.normalize_before else x
+        return norm(x) if self.design.normalize_before else x
 
     def merge(self, x: Tensor, y: Tensor, norm: nn.Layer, join: nn.Layer | None = None) -> Tensor:
         """`join` is the linear layer of `concat_after`, which also sees the branch's input."""
@@ -43,27 +77,18 @@ class ResidualBlock(nn.Layer):
             x = x + self.dropout(y)
         else:
             x = x + join(paddle.concat([self.branch(x, norm), y], axis=-1))
-        return x if self.normalize_before else norm(x)
+        return x if self.design.normalize_before else norm(x)
 
     def feed(self, x: Tensor, layer: nn.Layer, norm: nn.Layer) -> Tensor:
         return self.merge(x, layer(self.branch(x, norm)), norm)
 
 
 class TransformerBlock(ResidualBlock):
-    def __init__(
-        self,
-        attention: Attention,
-        feed_forward: FeedForward,
-        dropout_rate: float,
-        normalize_before: bool,
-        concat_after: bool,
-        epsilon: float,
-    ) -> None:
-        super().__init__(dropout_rate, normalize_before)
-        width = attention.width
-        self.self_attn, self.norm1 = attention, ops.LayerNorm(width, epsilon)
-        self.feed_forward, self.norm2 = feed_forward, ops.LayerNorm(width, epsilon)
-        self.concat_linear = ops.Linear(2 * width, width) if concat_after else None
+    def __init__(self, design: StackDesign, attention: Attention, feed: FeedForward) -> None:
+        super().__init__(design, attention.width)
+        self.self_attn, self.norm1 = attention, self.make_norm()
+        self.feed_forward, self.norm2 = feed, self.make_norm()
+        self.concat_linear = self.make_join()
 
     def forward(self, x: Tensor, context: Context, past: BlockState) -> tuple[Tensor, BlockState]:
         y = self.branch(x, self.norm1)
@@ -75,27 +100,22 @@ class TransformerBlock(ResidualBlock):
 class ConformerBlock(ResidualBlock):
     def __init__(
         self,
+        design: StackDesign,
         macaron: FeedForward | None,
         attention: Attention,
         convolution: ConvolutionModule | None,
         feed_forward: FeedForward,
-        dropout_rate: float,
-        normalize_before: bool,
-        concat_after: bool,
-        epsilon: float,
     ) -> None:
-        super().__init__(dropout_rate, normalize_before)
-        width = attention.width
+        super().__init__(design, attention.width)
         self.feed_forward_macaron = macaron
         if macaron is not None:
-            self.norm_ff_macaron = ops.LayerNorm(width, epsilon)
-        self.self_attn, self.norm_mha = attention, ops.LayerNorm(width, epsilon)
-        self.concat_linear = ops.Linear(2 * width, width) if concat_after else None
+            self.norm_ff_macaron = self.make_norm()
+        self.self_attn, self.norm_mha = attention, self.make_norm()
+        self.concat_linear = self.make_join()
         self.conv_module = convolution
         if convolution is not None:
-            self.norm_conv = ops.LayerNorm(width, epsilon)
-            self.norm_final = ops.LayerNorm(width, epsilon)
-        self.feed_forward, self.norm_ff = feed_forward, ops.LayerNorm(width, epsilon)
+            self.norm_conv, self.norm_final = self.make_norm(), self.make_norm()
+        self.feed_forward, self.norm_ff = feed_forward, self.make_norm()
 
     def forward(self, x: Tensor, context: Context, past: BlockState) -> tuple[Tensor, BlockState]:
         if self.feed_forward_macaron is not None:

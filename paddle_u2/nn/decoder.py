@@ -7,50 +7,34 @@ from typing import Literal
 import paddle
 from paddle import Tensor, nn
 
-from paddle_u2.config.options import Registry, check_sizes_and_rates
+from paddle_u2.config.options import Registry
 from paddle_u2.errors import UserError
 from paddle_u2.nn import ops
 from paddle_u2.nn.attention import Attention, Keys
-from paddle_u2.nn.blocks import ResidualBlock
+from paddle_u2.nn.blocks import ResidualBlock, StackDesign
 from paddle_u2.nn.feed_forward import FeedForward
 from paddle_u2.nn.positions import indices, sinusoids
 
 
 @dataclass(frozen=True)
-class DecoderDesign:
-    """The keys of `decoder_conf`."""
-
-    attention_heads: int = 4
-    linear_units: int = 2048
-    num_blocks: int = 6
+class DecoderDesign(StackDesign):
+    section = "decoder_conf"
     r_num_blocks: int = 0
-    dropout_rate: float = 0.1
-    positional_dropout_rate: float = 0.1
     self_attention_dropout_rate: float = 0.0
     src_attention_dropout_rate: float = 0.0
     input_layer: Literal["embed"] = "embed"
     use_output_layer: Literal[True] = True
-    normalize_before: bool = True
-    concat_after: bool = False
-    layer_norm_eps: float = 1e-12
-
-    def __post_init__(self) -> None:
-        check_sizes_and_rates(self, "decoder_conf")
 
 
 class DecoderBlock(ResidualBlock):
     def __init__(self, design: DecoderDesign, width: int) -> None:
-        super().__init__(design.dropout_rate, design.normalize_before)
+        super().__init__(design, width)
         heads = design.attention_heads
         self.self_attn = Attention(heads, width, design.self_attention_dropout_rate)
         self.src_attn = Attention(heads, width, design.src_attention_dropout_rate)
         self.feed_forward = FeedForward(width, design.linear_units, design.dropout_rate)
-        self.norm1, self.norm2, self.norm3 = (
-            ops.LayerNorm(width, design.layer_norm_eps) for _ in range(3)
-        )
-        self.concat_linear1, self.concat_linear2 = (
-            ops.Linear(2 * width, width) if design.concat_after else None for _ in range(2)
-        )
+        self.norm1, self.norm2, self.norm3 = self.make_norm(), self.make_norm(), self.make_norm()
+        self.concat_linear1, self.concat_linear2 = self.make_join(), self.make_join()
 
     def forward(
         self, x: Tensor, mask: Tensor, memory: Keys, memory_mask: Tensor, past: Keys | None

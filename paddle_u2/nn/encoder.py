@@ -54,16 +54,18 @@ class Encoder(nn.Layer):
 
         With no `chunking`, attention is limited as the yaml says: at random while training.
         """
-        x = self._subsample_batch(features, lengths)
-        lengths = self.front_end.output_length(lengths)
-        positions = indices(x)
-        valid = positions < lengths.unsqueeze(1)
-        visible = valid.unsqueeze(1)
-        chunking = chunking or self._own_chunking(x.shape[1])
-        if chunking is not None:
-            visible = visible & chunking.visible(positions)
-        mask = ops.as_mask(visible).unsqueeze(1)
-        return self.encode(x, positions, mask, valid.astype("float32").unsqueeze(-1))[0], lengths
+        return self.encode_padded(self._subsample_batch(features, lengths), lengths, chunking)
+
+    def encode_padded(
+        self, x: Tensor, feature_lengths: Tensor, chunking: DynChunkTrainConfig | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The rest of `forward`, on frames that are already subsampled."""
+        lengths, positions = self.front_end.output_length(feature_lengths), indices(x)
+        valid = (positions < lengths.unsqueeze(1)).astype("float32")
+        mask = ops.as_mask(valid).unsqueeze([1, 2])
+        if chunking := chunking or self._own_chunking(x.shape[1]):
+            mask = mask + ops.as_mask(chunking.visible(positions)).unsqueeze(1)
+        return self.encode(x, positions, mask, valid.unsqueeze(-1))[0], lengths
 
     def subsample(self, features: Tensor) -> Tensor:
         return self.embed(self.global_cmvn(features))

@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 from paddle import nn
 
-from paddle_u2.config.options import Registry, check_sizes_and_rates
+from paddle_u2.config.options import Registry
 from paddle_u2.filter_analysis import FilterProperties
 from paddle_u2.nn.attention import Attention, RelativeAttention, RotaryAttention
-from paddle_u2.nn.blocks import ConformerBlock, TransformerBlock
+from paddle_u2.nn.blocks import ConformerBlock, StackDesign, TransformerBlock
 from paddle_u2.nn.convolution import ConvolutionModule
 from paddle_u2.nn.feed_forward import FeedForward
 
@@ -16,28 +16,18 @@ PositionType = Literal["abs_pos", "rel_pos", "rope_pos", "no_pos"]
 
 
 @dataclass(frozen=True)
-class EncoderDesign:
+class EncoderDesign(StackDesign):
+    section = "encoder_conf"
     output_size: int = 256
-    attention_heads: int = 4
-    linear_units: int = 2048
-    num_blocks: int = 6
-    dropout_rate: float = 0.1
-    positional_dropout_rate: float = 0.1
     attention_dropout_rate: float = 0.0
     input_layer: str = "conv2d"
     input_layer_conf: dict[str, Any] = field(default_factory=dict)
     pos_enc_layer_type: PositionType = "abs_pos"
-    normalize_before: bool = True
-    concat_after: bool = False
-    layer_norm_eps: float = 1e-12
     static_chunk_size: int = 0
     use_dynamic_chunk: bool = False
     use_dynamic_left_chunk: bool = False
     full_context_rate: float = 0.5  # of the batches, when chunks are dynamic
     max_chunk_size: int = 25  # in the others
-
-    def __post_init__(self) -> None:
-        check_sizes_and_rates(self, "encoder_conf")
 
     def make_block(self) -> nn.Layer:
         """A layer with a `self_attn`, called like those in `blocks`."""
@@ -57,12 +47,9 @@ class Transformer(EncoderDesign):
     def make_block(self) -> nn.Layer:
         # As in PaddleSpeech, these blocks use no positions of their own, whatever the type.
         return TransformerBlock(
+            self,
             Attention(self.attention_heads, self.output_size, self.attention_dropout_rate),
             FeedForward(self.output_size, self.linear_units, self.dropout_rate),
-            self.dropout_rate,
-            self.normalize_before,
-            self.concat_after,
-            self.layer_norm_eps,
         )
 
 
@@ -81,14 +68,11 @@ class Conformer(EncoderDesign):
         attentions = {"rel_pos": RelativeAttention, "rope_pos": RotaryAttention}
         attention = attentions.get(self.pos_enc_layer_type, Attention)
         return ConformerBlock(
+            self,
             self.make_feed_forward() if self.macaron_style else None,
             attention(self.attention_heads, self.output_size, self.attention_dropout_rate),
             self.make_convolution() if self.use_cnn_module else None,
             self.make_feed_forward(),
-            self.dropout_rate,
-            self.normalize_before,
-            self.concat_after,
-            self.layer_norm_eps,
         )
 
     def make_feed_forward(self) -> FeedForward:
@@ -109,7 +93,7 @@ class Conformer(EncoderDesign):
     def block_filter(self) -> FilterProperties:
         if not self.use_cnn_module:
             return super().block_filter()
-        causal = FilterProperties(self.cnn_module_kernel, causal=True)
+        if self.causal:
+            return FilterProperties(self.cnn_module_kernel, causal=True)
         half = (self.cnn_module_kernel - 1) // 2
-        centred = FilterProperties(self.cnn_module_kernel, left_padding=half, right_padding=half)
-        return causal if self.causal else centred
+        return FilterProperties(self.cnn_module_kernel, left_padding=half, right_padding=half)

@@ -20,7 +20,7 @@ from paddle_u2.engines.eager import EagerEngine
 from paddle_u2.engines.onnx import open_session
 from paddle_u2.errors import UserError
 from paddle_u2.export import sherpa_graphs
-from paddle_u2.export.sherpa_graphs import SherpaFeatures
+from paddle_u2.export.sherpa_features import SherpaFeatures
 from paddle_u2.export.sherpa_onnx import export_sherpa_onnx
 from paddle_u2.models.bundle import Bundle
 from paddle_u2.models.checkpoints import write_weights
