@@ -20,20 +20,25 @@ def run_in_workers(words: Sequence[str], count: int, on_gpus: bool) -> int:
     context = paddle.distributed.spawn(_work, (words,), count, join=False, backend=backend)
     running = {process.sentinel: process for process in context.processes}
 
-    def pass_on(number: int, _: object) -> None:
+    def send(number: int) -> None:
         for process in running.values():
             with suppress(ProcessLookupError):
                 os.kill(process.pid, number)
 
+    def stop(number: int, _: object) -> None:
+        send(signal.SIGTERM)  # after the terminal's own SIGINT, another would be a second Ctrl-C
+        if number == signal.SIGINT:
+            signal.signal(signal.SIGINT, lambda *_: send(signal.SIGKILL))
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, pass_on)
+        signal.signal(number, stop)
     status = 0
     while running:
         process = running.pop(wait(list(running))[0])
         process.join()
         status = status or process.exitcode
         if process.exitcode not in (0, 130):  # on 130 the first worker may still be saving
-            pass_on(signal.SIGKILL, None)
+            send(signal.SIGKILL)
     return status if status >= 0 else 128 - status
 
 
@@ -47,5 +52,7 @@ def _work(words: Sequence[str]) -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
         os._exit(1)
 
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     threading.Thread(target=die_with_parent, daemon=True).start()
     raise SystemExit(main(words))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from paddle_u2.errors import UserError
-from paddle_u2.files import write_text
+from paddle_u2.files import atomic
 from paddle_u2.models.checkpoints import Checkpoint, Weights, read_weights, write_weights
 
 
@@ -37,5 +37,10 @@ def write_average(
         "epochs": [each.epoch for each in checkpoints],
         "val_losses": losses,
     }
-    write_text(destination.with_suffix(".avg.json"), json.dumps(record) + "\n")
-    write_weights(destination, mean)
+    with atomic(record_of(destination)) as draft:  # so that a full disk changes neither
+        draft.write_text(json.dumps(record) + "\n")
+        write_weights(destination, mean)
+
+
+def record_of(mean: Path) -> Path:
+    return mean.with_suffix(".avg.json")

@@ -2,11 +2,8 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
-from typing import Any
 
 import numpy as np
-from yacs.config import CfgNode
 
 from paddle_u2.config.options import build
 from paddle_u2.errors import UserError, suggest
@@ -18,31 +15,10 @@ from paddle_u2.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
-INHERITED_KEYS = ("encoder", "encoder_conf", "decoder", "decoder_conf", "model_conf", "feat_dim")
 SHAPELESS_KEYS = ("attention_heads", "pos_enc_layer_type", "normalize_before")
-VOCABULARY_KEYS = ("vocab_filepath", "unit_type", "spm_model_prefix")
 # Parameters with one entry a token, by the end of their name, and the axis of those entries.
 TOKEN_AXES = {"embed.0.weight": 0, "output_layer.weight": 1, "ctc_lo.weight": 1}
 TOKEN_AXES |= {"output_layer.bias": 0, "ctc_lo.bias": 0}
-
-
-def inherited_config(source: Bundle) -> dict[str, Any]:
-    """What a yaml for fine-tuning may leave out."""
-    return {key: source.config[key] for key in (*INHERITED_KEYS, *VOCABULARY_KEYS)}
-
-
-def with_features_of(source: Bundle, config: CfgNode) -> Bundle:
-    """Weights only suit the fbank and CMVN that they were trained on. Augmentation is our own."""
-    steps = [step for step in config.preprocess_config.process if step.get("type") != "fbank_kaldi"]
-    kinds = [step.get("type") for step in steps]
-    place = kinds.index("cmvn_json") if "cmvn_json" in kinds else len(steps)
-    features = source.features
-    fbank = [{"type": "fbank_kaldi", **asdict(features.fbank)}] if features.fbank else []
-    cmvn = replace(features, fbank=None).to_config()
-    config = config.clone()
-    config.preprocess_config.process = [*fbank, *steps[:place], *cmvn, *steps[place + 1 :]]
-    config.cmvn_file = ""
-    return replace(Bundle.from_config(config), inner_cmvn=source.inner_cmvn)
 
 
 def load_matching_weights(model: U2Model, tokenizer: Tokenizer, source: Bundle) -> None:

@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import paddle
 from paddle import nn
 
@@ -84,13 +85,14 @@ class Learner:
     def validate(self, batches: Iterable[Batch], workers: Workers) -> dict[str, float]:
         """Mean losses, and the error rate of greedy CTC search, with full context."""
         self.model.eval()
-        has_ctc = self.model.spec().has_ctc
+        model, has_ctc = self.model, self.model.spec().has_ctc
         sums: Sums = defaultdict(float)
         for batch in batches:
-            tensors = list(map(paddle.to_tensor, batch.arrays))
-            _add(sums, self.model(*tensors)._asdict(), len(batch.texts), "val_")
+            speech, speech_lengths, *texts = map(paddle.to_tensor, batch.arrays)
+            hidden, lengths = model.encoder(speech, speech_lengths)
+            _add(sums, model.losses(hidden, lengths, *texts)._asdict(), len(batch.texts), "val_")
             if has_ctc:
-                self._count_errors(sums, tensors[0], tensors[1], batch.texts)
+                self._count_errors(sums, model.ctc(hidden).numpy(), lengths.tolist(), batch.texts)
         sums = total(workers.gather(sums))
         if "errors" in sums:
             rate = sums.pop("errors") / max(sums.pop("length"), 1)
@@ -98,11 +100,9 @@ class Learner:
         return means(sums)
 
     def _count_errors(
-        self, sums: Sums, speech: paddle.Tensor, lengths: paddle.Tensor, texts: Sequence[str]
+        self, sums: Sums, logits: np.ndarray, lengths: list[int], texts: Sequence[str]
     ) -> None:
-        hidden, lengths = self.model.encoder(speech, lengths)
-        logits = self.model.ctc(hidden).numpy()
-        for row, length, text in zip(logits, lengths.tolist(), texts, strict=True):
+        for row, length, text in zip(logits, lengths, texts, strict=True):
             search = GreedySearch(self.model.eos, self.model.eos)
             search.advance(row[:length])
             heard = self.bundle.tokenizer.decode(search.best())

@@ -1,8 +1,7 @@
 """The optimisers that a yaml file may name. Their keyword arguments are its `optim_conf`."""
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,7 @@ from paddle import Tensor, optimizer
 
 from paddle_u2.config.options import Registry, build
 from paddle_u2.errors import UserError
-from paddle_u2.nn import ops
+from paddle_u2.training.muon import Muon
 
 Parameters = Mapping[str, Tensor]
 
@@ -86,62 +85,12 @@ def muon(
     hidden = {name: each for name, each in parameters.items() if _is_hidden_matrix(name, each)}
     rest = {name: each for name, each in parameters.items() if name not in hidden}
     adamw = adaptive(optimizer.AdamW, rest, lr, beta2=0.98).parts[0]
-    return Optimizer(lr, Muon(hidden, weight_decay, momentum), adamw)
+    return Optimizer(lr, Muon(hidden.values(), weight_decay, momentum), adamw)
 
 
 def _is_hidden_matrix(name: str, parameter: Tensor) -> bool:
     at_an_end = any(part in name for part in ("embed.0.", "output_layer", "ctc_lo", "pos_bias"))
     return parameter.ndim >= 2 and parameter.shape[1] > 1 and not at_an_end
-
-
-class Muon:
-    """Momentum whose update is made orthogonal (Jordan et al., 2024).
-
-    The update is scaled to the size of Adam's, so that one learning rate serves both.
-    """
-
-    def __init__(self, parameters: Parameters, weight_decay: float, momentum: float) -> None:
-        self.weight_decay, self.momentum, self.lr = weight_decay, momentum, 0.0
-        self.groups: dict[str, list[Tensor]] = defaultdict(list)  # equal shapes step as one
-        for parameter in parameters.values():
-            self.groups[f"muon{list(parameter.shape)}"].append(parameter)
-        self.velocities: dict[str, Tensor] = {}
-
-    def set_lr(self, lr: float) -> None:
-        self.lr = lr
-
-    def state_dict(self) -> dict[str, Tensor]:
-        return self.velocities
-
-    def set_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.velocities = {name: state[name] for name in self.groups if name in state}
-
-    @paddle.no_grad()
-    def step(self) -> None:
-        for name, group in self.groups.items():
-            if used := [each for each in group if each.grad is not None]:
-                self._step_group(name, used)
-
-    def _step_group(self, name: str, group: Sequence[Tensor]) -> None:
-        gradients = paddle.stack([each.grad for each in group]).flatten(2)
-        velocity = self.velocities[name] = self.velocities.get(name, 0) * self.momentum + gradients
-        updates = _orthogonalise(gradients + velocity * self.momentum)
-        updates = updates * (0.2 * max(updates.shape[1:]) ** 0.5 * self.lr)
-        for parameter, update in zip(group, updates.unbind(), strict=True):
-            parameter.scale_(1 - self.lr * self.weight_decay)
-            parameter.subtract_(update.reshape(parameter.shape))
-
-
-def _orthogonalise(x: Tensor) -> Tensor:
-    """Five Newton-Schulz steps bring the singular values of each matrix near 1."""
-    if x.shape[1] > x.shape[2]:
-        return _orthogonalise(x.transpose([0, 2, 1]).contiguous()).transpose([0, 2, 1]).contiguous()
-    matmul = ops.active.matmul
-    x = paddle.stack([each * (1 / (each.norm().item() + 1e-7)) for each in x.unbind()])
-    for _ in range(5):
-        gram = matmul(x, x, transpose_y=True)
-        x = 3.4445 * x + matmul(2.0315 * matmul(gram, gram) - 4.775 * gram, x)
-    return x
 
 
 OPTIMIZERS: Registry[Optimizer] = Registry(

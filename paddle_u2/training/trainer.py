@@ -2,6 +2,7 @@
 
 import logging
 import time
+import zlib
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -20,9 +21,9 @@ from paddle_u2.data.training_set import TrainingSet
 from paddle_u2.engines.eager import EagerEngine
 from paddle_u2.errors import UserError
 from paddle_u2.machine import default_threads
-from paddle_u2.models.averaging import average, write_average
+from paddle_u2.models.averaging import average
 from paddle_u2.models.bundle import Bundle
-from paddle_u2.models.checkpoints import Checkpoint, best_first
+from paddle_u2.models.checkpoints import Checkpoint
 from paddle_u2.nn import ops
 from paddle_u2.nn.device import select_device
 from paddle_u2.nn.workers import Workers
@@ -51,6 +52,9 @@ def train(
     init_model: Bundle | None = None,
 ) -> Path:
     """Train, or go on training, in the folder `output`. Returns the path of the final weights."""
+    first_weights = init_model.weights if init_model else None
+    if first_weights and first_weights.resolve().is_relative_to(output.resolve()):
+        raise UserError(f"the model to start from lies in {output}; choose a new --output")
     # On a CPU the threads go to numpy's matrix products. Paddle's would only compete with them.
     select_device(device, 1)
     workers = Workers.join(device)
@@ -75,6 +79,11 @@ def _useful_threads(bundle: Bundle, workers: Workers) -> int:
     width = bundle.config.encoder_conf.get("output_size", MIN_WIDTH_FOR_THREADS)
     is_small = isinstance(width, int) and width < MIN_WIDTH_FOR_THREADS
     return 1 if is_small else max(default_threads() // workers.count - 1, 1)
+
+
+def _checksum(data: TrainingSet) -> int:
+    """Of the transcripts, which unlike paths stay the same when the data is moved."""
+    return sum(zlib.crc32(each.text.encode()) for each in data.utterances)
 
 
 class Trainer:
@@ -106,7 +115,8 @@ class Trainer:
         experiment, is_first = self.experiment, self.workers.is_first
         with ExitStack() as stack:
             if is_first:
-                stack.callback(experiment.open(self.bundle, self.seed).release)
+                origin = {"seed": self.seed, "texts": _checksum(self.train_set)}
+                stack.enter_context(experiment.open(self.bundle, origin))
             if self.workers.gather(is_first and experiment.is_finished(self.config.n_epoch))[0]:
                 log.info("%s is already trained.", experiment.folder)
                 return experiment.final_weights
@@ -209,35 +219,22 @@ class Trainer:
             self.experiment.save_state(self.model.weights(), optimizer_state, self.progress)
         self.saved_at = time.monotonic()
 
-    def _best_mean(self) -> tuple[str, list[Checkpoint]]:
-        """The checkpoints with the lowest dev loss, or the latest if their mean hears better.
-
-        On little data the loss rises again while the errors still fall. At most a fifth of the run
-        is taken, since early weights harm.
-        """
-        count = max(min(self.experiment.retention.average_n, self.config.n_epoch // 5), 1)
-        kept = self.experiment.checkpoints()
-        recent = [each for each in kept if each.epoch >= kept[-1].epoch + 1 - count]
-        choices = [("val_best", best_first(kept)[:count]), ("latest", recent)]
-
-        def badness(choice: tuple[str, list[Checkpoint]]) -> tuple[float, float]:
-            self.model.load_weights(average(choice[1]))
-            facts = self._validate(Workers())
-            errors = 0 if translates(self.config) else facts.get("val_error_rate", 0)
-            return errors, facts["val_loss"]
-
-        return min(choices, key=badness)
-
     def _finish(self) -> None:
-        experiment, (mode, chosen) = self.experiment, self._best_mean()
-        weights = average(chosen)
+        choices = self.experiment.means_to_try(self.config.n_epoch)
+        mode, *others = choices
+        if others:
+            mode = min(choices, key=lambda mode: self._badness(choices[mode]))
+        weights, config = average(choices[mode]), self.config.clone()
         self.model.load_weights(weights)
         engine = EagerEngine(self.model)
         if engine.spec.has_ctc and engine.spec.has_decoder:
             dev = self.dev_set.sample(MAX_TUNING_UTTERANCES)
-            config = self.config.clone()
             config.decode.update(tune_rescoring(engine, self.bundle, dev) | dict(config.decode))
-            replace(self.bundle, config=config).save(experiment.folder, with_manifests=True)
-        write_average(weights, chosen, experiment.final_weights, mode)
-        epochs = ", ".join(str(epoch) for epoch in sorted(each.epoch + 1 for each in chosen))
-        log.info("Wrote %s, the mean of epochs %s.", experiment.final_weights, epochs)
+        self.experiment.finish(replace(self.bundle, config=config), weights, choices[mode], mode)
+        epochs = ", ".join(map(str, sorted(each.epoch + 1 for each in choices[mode])))
+        log.info("Wrote %s, the mean of epochs %s.", self.experiment.final_weights, epochs)
+
+    def _badness(self, checkpoints: list[Checkpoint]) -> tuple[float, float]:
+        self.model.load_weights(average(checkpoints))
+        facts = self._validate(Workers())
+        return 0 if translates(self.config) else facts.get("val_error_rate", 0), facts["val_loss"]
