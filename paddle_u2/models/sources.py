@@ -64,7 +64,7 @@ def _locate(source: str | Path) -> Path:
 
         return from_archive(path)
     local = any(os.path.lexists(f"{path}{end}") for end in ("", ".pdparams", ASSETS_SUFFIX))
-    return path if local else fetch(source)
+    return path if local and source else fetch(source)  # an unset variable is not "."
 
 
 def _open(config_path: str | Path, **location: Path) -> Bundle:

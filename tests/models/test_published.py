@@ -329,6 +329,7 @@ def test_other_and_huge_repositories_are_not_downloaded(server, light, monkeypat
         (Path("acme/an4"), "no model at"),
         ("conformer_online_aishel", "did you mean conformer_online_aishell"),
         ("an4", "`paddle-u2 info` lists"),
+        ("", "no model at"),
     ],
 )
 def test_a_mistyped_path_asks_no_server(server, source, hint):
