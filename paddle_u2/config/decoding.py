@@ -74,10 +74,10 @@ class DecodeSettings:
     maxlenratio: float = 1.0  # a translation's most tokens for each encoder frame
     agreement: int = 4  # how many chunks in a row must give a word before it is shown
     hotwords: str | Path | Sequence[Phrase] | None = None  # a file, or the phrases themselves
-    hotword_weight: float = 3.0
+    hotword_weight: float = 2.0  # for each Han character, or three letters
     lm: str | Path | None = None  # an ARPA file
-    lm_weight: float = 0.5
-    word_bonus: float = 1.0
+    lm_weight: float = 0.4
+    word_bonus: float = 1.0  # for each word or token that the language model scores
 
     def __post_init__(self) -> None:
         if not 1 <= self.beam_size <= MAX_BEAM_SIZE:

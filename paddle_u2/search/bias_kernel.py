@@ -164,8 +164,8 @@ def extend(tables: Tables, before: np.ndarray, token: int, state: np.ndarray) ->
     return state[SCORE]
 
 
-def settle(tables: Tables, state: np.ndarray) -> tuple[float, float]:
-    """The score without loans: if the sentence goes on, and if it ends here."""
+def settle(tables: Tables, state: np.ndarray) -> tuple[float, float, float]:
+    """The hotwords' bonus without loans; the n-grams' score if the sentence goes on, or ends."""
     bonus, going_on, ending, lm = state[BONUS], UNUSED, UNUSED, tables.lm
     for number, trie in enumerate(tables.hotwords):
         bonus += match(trie, int(state[MATCH + number]), SPACE)[1]
@@ -175,7 +175,7 @@ def settle(tables: Tables, state: np.ndarray) -> tuple[float, float]:
             if lm.end != NONE:
                 score += lm.weight * ngram_score(lm.ngrams, context, lm.end)[0]
             going_on, ending = max(going_on, outlook(lm, state, parse)), max(ending, score)
-    return bonus + going_on, bonus + ending
+    return bonus, going_on, ending
 
 
 COMPILED = find_child, match, ngram_score, end_word, outlook, parse_symbol, extend, settle

@@ -9,14 +9,15 @@ import numpy as np
 from paddle_u2.config.decoding import MAX_HOTWORD_WEIGHT, Phrase
 from paddle_u2.errors import UserError
 from paddle_u2.files import read_text
-from paddle_u2.search.spelling import WITHOUT_SPACES
 from paddle_u2.search.trie import Trie, sealed
 from paddle_u2.text.vocabulary import normalize
+from paddle_u2.text.words import UNSPACED
 
 MAX_PHRASES = 100_000
 MAX_PHRASE_LENGTH = 200
 MAX_FILE_BYTES = 16 << 20
-LETTER = 0.25  # the length of a letter or a word's end; a Han character's is 1
+# Lengths, in Han characters: of a letter or a word's end, and of a token in a model of words.
+LETTER, WORD = 1 / 3, 3 / 4
 
 SEPARATORS = "\t,;:，；："
 WEIGHTED = re.compile(rf"(.*?)([{SEPARATORS}])( *\"?([-+]?(?:\d+[.,]?|[.])\d*)\"?)")
@@ -80,12 +81,11 @@ def checked(entries: Iterator[Entry], default_weight: float) -> Iterator[tuple[s
             yield phrase, default_weight if weight is None else weight, origin
 
 
-def length(words: Sequence[str]) -> float:
+def length(words: Sequence[str], by_words: bool) -> float:
     """What a weight is multiplied by: a longer phrase is harder to hear, and to hear by chance."""
-    return sum(
-        1 if WITHOUT_SPACES.match(word) and word >= "\u3000" else LETTER * (len(word) + 1)
-        for word in words
-    )
+    if by_words:
+        return WORD * len(words)
+    return sum(1 if re.match(f"[{UNSPACED}]", x) else LETTER * (len(x) + 1) for x in words)
 
 
 def compile_hotwords(bonuses: Mapping[bytes, float]) -> np.ndarray:

@@ -21,7 +21,8 @@ from paddle_u2.search.trie import NONE, ROOT
 class Hypothesis:
     tokens: list[int]
     score: float  # its log-probability under CTC
-    bias: float = 0.0  # from hotwords and a language model, for the finished sentence
+    hotword_bonus: float = 0.0
+    lm_score: float = 0.0  # weighted, and with its word bonuses
 
 
 @functools.cache
@@ -55,7 +56,7 @@ class PrefixBeamSearch:
         self._last_path: dict[int, int] = {}  # node -> token, from the root down
         self._bias = bias.tables if bias else None
         self._states = np.array([bias_kernel.first_state(bias.tables) if bias else []])
-        self._settled = np.zeros((beam_size, 2))  # each bias, without and with the sentence's end
+        self._settled = np.zeros((beam_size, 3))  # by `bias_kernel.settle`
 
     def advance(self, log_probs: np.ndarray) -> None:
         """Take in more frames, float32 [frames, vocabulary]."""
@@ -85,16 +86,17 @@ class PrefixBeamSearch:
     def hypotheses(self) -> list[Hypothesis]:
         """The beam as finished sentences, best first."""
         return [
-            Hypothesis(self._follow(self._beam.item(slot)), score, bias)
-            for slot, score, bias in self._ranked(ended=True)
+            Hypothesis(self._follow(self._beam.item(slot)), *scores)
+            for slot, *scores in self._ranked(ended=True)
         ]
 
-    def _ranked(self, ended: bool) -> list[tuple[int, float, float]]:
-        """Each slot, with its score and bias."""
+    def _ranked(self, ended: bool) -> list[tuple[int, float, float, float]]:
+        """Each slot, with the scores of a `Hypothesis`."""
         totals = self._masses[: self._size].sum(axis=1).tolist()
         scores = [self._log_scale + math.log(total or sys.float_info.min) for total in totals]
-        slots = zip(range(self._size), scores, self._settled[:, int(ended)].tolist(), strict=False)
-        return sorted(slots, key=lambda slot: -slot[1] - slot[2])
+        bonuses, going_on, ending = self._settled.T.tolist()
+        slots = zip(range(self._size), scores, bonuses, ending if ended else going_on, strict=False)
+        return sorted(slots, key=lambda slot: -sum(slot[1:]))
 
     def _follow(self, node: int) -> list[int]:
         """A node's tokens. Only the part that differs from the last path asked for is walked."""

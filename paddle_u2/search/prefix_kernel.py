@@ -177,5 +177,5 @@ def advance(
 
     if bias is not None:
         for slot in range(size):
-            settled[slot, 0], settled[slot, 1] = settle(bias, states[beam[slot]])
+            settled[slot, 0], settled[slot, 1], settled[slot, 2] = settle(bias, states[beam[slot]])
     return node_count, size, log_scale

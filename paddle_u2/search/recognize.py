@@ -7,6 +7,7 @@ import numpy as np
 
 from paddle_u2.config.decoding import DecodeSettings, DynChunkTrainConfig
 from paddle_u2.engines.protocol import Encoded, Engine
+from paddle_u2.errors import UserError
 from paddle_u2.search.attention_beam import search_decoder
 from paddle_u2.search.bias import Bias
 from paddle_u2.search.passes import check_settings, second_pass, start_first_pass
@@ -39,6 +40,8 @@ def decode_batch(
     bias: Bias | None = None,
 ) -> list[Decoded]:
     check_settings(engine.spec, settings)
+    if bias is None and (settings.hotwords or settings.lm):
+        raise UserError("this call cannot use hotwords or a language model; use StreamingASR")
     front_end, chunking = engine.spec.front_end, settings.chunking
     results = [Decoded([], []) for _ in features]
     kept = {

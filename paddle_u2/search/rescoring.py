@@ -16,13 +16,15 @@ def rescore(
     if len(hypotheses) == 1:
         return hypotheses[0].tokens
     candidates = [each.tokens for each in hypotheses]
-    ctc, weight = np.array([each.score for each in hypotheses]), settings.reverse_weight
+    # The decoders have learnt a language model of their own, so the n-grams side with CTC alone.
+    ctc = np.array([each.score + each.lm_score for each in hypotheses])
+    weight = settings.reverse_weight
     forward = engine.score(hidden, candidates) if weight < 1 else np.zeros_like(ctc)
     reverse = engine.score(hidden, candidates, reverse=True) if weight > 0 else np.zeros_like(ctc)
-    # Bias weighs as much against the network as it did in the first pass.
-    bias = (1 + settings.ctc_weight) * np.array([each.bias for each in hypotheses])
+    # Hotwords weigh as much against the whole network as they did in the first pass.
+    bonus = (1 + settings.ctc_weight) * np.array([each.hotword_bonus for each in hypotheses])
     mixed = mix_scores(ctc, forward, reverse, settings.ctc_weight, weight)
-    return candidates[(mixed + bias).argmax()]
+    return candidates[(mixed + bonus).argmax()]
 
 
 def mix_scores(

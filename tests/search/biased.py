@@ -43,7 +43,7 @@ def heard(tokenizer, text, bias, beam_size=10):
 
 def score_of(tokenizer, text, bias):
     [hypothesis] = searched(spoken(tokenizer, text), bias).hypotheses()
-    return hypothesis.bias
+    return hypothesis.hotword_bonus + hypothesis.lm_score
 
 
 def noisy(seed, frames, tokenizer):

@@ -33,9 +33,12 @@ phrases = st.lists(st.sampled_from(["a", "b", "ab"]), min_size=1, max_size=3).ma
 lists = st.dictionaries(phrases, st.integers(-3, 6), min_size=1, max_size=5)
 
 
-def counted_bonus(text, weights):
+def counted_bonus(text, weights, unit_type):
+    def length(phrase):
+        return 0.75 * len(phrase.split()) if unit_type == "word" else (len(phrase) + 1) / 3
+
     return sum(
-        weight * (len(phrase) + 1) / 4 * f" {text} ".startswith(f" {phrase} ", start)
+        weight * length(phrase) * f" {text} ".startswith(f" {phrase} ", start)
         for phrase, weight in weights.items()
         for start in range(len(text))
     )
@@ -48,16 +51,21 @@ def test_a_wide_beam_equals_brute_force(tokenizer, models, streams, seed, frames
     log_probs = noisy(seed, frames, tokenizer)
     found = searched(log_probs, bias, beam_size=400).hypotheses()
     assert {tuple(x.tokens): x.score for x in found} == pytest.approx(every_sentence(log_probs))
-    expected = [counted_bonus(tokenizer.decode(x.tokens), models | streams) for x in found]
-    assert [x.bias for x in found] == pytest.approx(expected, abs=1e-5)
-    assert (np.diff([x.score + x.bias for x in found]) <= 1e-12).all()
+    expected = [
+        counted_bonus(tokenizer.decode(x.tokens), models | streams, tokenizer.unit_type)
+        for x in found
+    ]
+    assert [x.hotword_bonus for x in found] == pytest.approx(expected, abs=1e-5)
+    assert (np.diff([x.score + x.hotword_bonus for x in found]) <= 1e-12).all()
 
 
 @given(st.sampled_from(TINY), lists, st.integers(1, 6), st.lists(st.integers(0, 40)))
 def test_a_narrow_beam_does_not_depend_on_the_chunks(tokenizer, weights, beam_size, cuts):
     bias, log_probs = bias_for(tokenizer, hotwords=list(weights.items())), noisy(0, 40, tokenizer)
     whole, pieces = (searched(log_probs, bias, beam_size, each).hypotheses() for each in ((), cuts))
-    assert [(x.tokens, x.bias) for x in pieces] == [(x.tokens, x.bias) for x in whole]
+    assert [(x.tokens, x.hotword_bonus) for x in pieces] == [
+        (x.tokens, x.hotword_bonus) for x in whole
+    ]
 
 
 def test_overlapping_phrases_are_each_found():
@@ -74,7 +82,7 @@ def test_half_a_phrase_gains_nothing_in_partial_or_final_results(said):
     search = searched(spoken(WORDS, said), bias_for(WORDS, hotwords=["new york city"]))
     assert WORDS.decode(search.best()).startswith("KNEW WORK")
     assert search.best(ended=True) == search.best()
-    assert {each.bias for each in search.hypotheses()} == {0}
+    assert {each.hotword_bonus for each in search.hypotheses()} == {0}
 
 
 def test_an_unfinished_phrase_survives_a_narrow_beam():
@@ -94,7 +102,7 @@ def test_an_unfinished_phrase_survives_a_narrow_beam():
     ],
 )
 def test_a_phrase_matches_whole_words_however_they_are_cut(said, matches):
-    assert score_of(PIECES, said, bias_for(PIECES, hotwords=[("CAT", 1), ("at", 9)])) == matches
+    assert score_of(PIECES, said, bias_for(PIECES, hotwords=[("CAT", 0.75), ("at", 9)])) == matches
 
 
 def test_chinese_matches_anywhere_and_spaces_mean_nothing():
@@ -123,7 +131,7 @@ def test_the_largest_weights_do_not_overflow():
     bias = bias_for(WORDS, hotwords=[("new york city " * 10, 100), ("work", -100)])
     found = searched(noisy(0, 2000, WORDS), bias).hypotheses()
     assert "NEW YORK CITY " * 10 in WORDS.decode(found[0].tokens)
-    assert np.isfinite([each.score + each.bias for each in found]).all()
+    assert np.isfinite([each.score + each.hotword_bonus for each in found]).all()
 
 
 def test_the_second_pass_is_biased_too():

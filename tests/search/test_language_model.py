@@ -9,8 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from paddle_u2.config.decoding import DecodeSettings
 from paddle_u2.errors import UserError
 from paddle_u2.search import arpa as reader
+from paddle_u2.search.bias import Bias
+from paddle_u2.search.passes import second_pass
+from tests.fake_engine import FakeEngine
 from tests.search.biased import (
     arpa_text,
     bias_for,
@@ -20,6 +24,7 @@ from tests.search.biased import (
     random_arpa,
     score_of,
     searched,
+    spoken,
     vocabulary,
 )
 
@@ -75,7 +80,7 @@ def test_a_wide_beam_equals_brute_force_with_an_independent_scorer(
         units = tokenizer.decode(each.tokens).split()
         units = [tokenizer.tokens[token] for token in each.tokens] if over_tokens else units
         expected = 0.7 * LN10 * sentence_score(model, units) + 0.4 * len(units)
-        assert each.bias == pytest.approx(expected, abs=1e-4)
+        assert each.lm_score == pytest.approx(expected, abs=1e-4)
 
 
 @given(seeds, st.lists(st.sampled_from(["北", "京", "大"]), min_size=1, max_size=7))
@@ -108,13 +113,22 @@ def test_the_end_of_the_sentence_counts_only_at_the_end(save):
     assert heard(words, "to/two two", bias) == "to two"
 
 
-def test_a_hotword_that_the_language_model_lacks_can_still_win(save):
-    text = arpa_text(["-1 abababab", "-1 </s>", "-2 <unk>"])
-    said = "a b a b a b a/b b/a"
-    assert heard(LETTERS, said, bias_for(LETTERS, lm=save(text))) == "abababab"
-    assert (
-        heard(LETTERS, said, bias_for(LETTERS, lm=save(text), hotwords=["abababba"])) == "abababba"
-    )
+@pytest.mark.parametrize("method", ["ctc_prefix_beam_search", "attention_rescoring"])
+def test_a_hotword_that_the_language_model_lacks_can_still_win(save, method):
+    path = save(arpa_text(["-1 abababab", "-1 </s>", "-2 <unk>"]))
+    log_probs = spoken(LETTERS, "a b a b a b a/b b/a")
+    for hotwords, expected in [([], "abababab"), (["abababba"], "abababba")]:
+        settings = DecodeSettings(method, lm=path, hotwords=hotwords)
+        search = searched(log_probs, Bias.from_settings(settings, LETTERS))
+        assert LETTERS.decode(second_pass(FakeEngine(), search, log_probs, settings)) == expected
+
+
+def test_the_language_model_counts_in_rescoring(save):
+    words = vocabulary("word", "to two")
+    log_probs, engine = spoken(words, "to/two"), FakeEngine(scorer=lambda tokens, _: tokens == [1])
+    bias = bias_for(words, lm=save(arpa_text(["-5 to", "-1 two"])))
+    assert second_pass(engine, searched(log_probs, None), log_probs, DecodeSettings()) == [1]
+    assert second_pass(engine, searched(log_probs, bias), log_probs, DecodeSettings()) == [2]
 
 
 def test_an4s_own_model(shared):
@@ -181,7 +195,7 @@ def test_a_damaged_file_decodes_or_is_refused(save, edits, packed):
         content = content[:place] + gained + content[place + lost :]
     with suppress(UserError):
         found = searched(noisy(0, 9, LETTERS), bias_for(LETTERS, lm=save(content))).hypotheses()
-        assert np.isfinite([each.bias for each in found]).all()
+        assert np.isfinite([each.lm_score for each in found]).all()
 
 
 def test_the_cache_serves_a_file_until_it_changes(save, monkeypatch, tmp_path):
