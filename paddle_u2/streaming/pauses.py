@@ -113,7 +113,8 @@ def _segments(
     kept = audible & within(rules.lead_in_ms, loudness.heard & audible).any(axis=1)
     longest = max(round(rules.max_segment_ms / frame_ms), 1)
 
-    spans, done = [], 0
+    spans: list[tuple[int, int, int]] = []
+    done = 0
     for first, stop in runs(kept).tolist():
         while first < stop:
             if not ended and first + longest + CONTEXT_MS / frame_ms > len(audible):

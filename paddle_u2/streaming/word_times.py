@@ -74,7 +74,7 @@ def _widen(spikes: np.ndarray, loudness: Loudness, hop: float) -> list[list[int]
     """From each word's first and last spike [words, 2] to its start and stop, in feature frames."""
     pause, stray, reach = (round(x / hop) for x in (PAUSE_SECONDS, STRAY_SECONDS, REACH_SECONDS))
     # A frame is loud as soon as its window touches a sound, so the outer ones are not counted.
-    levels, sound = loudness.decibels, around(loudness.loud, 1).all(axis=1)
+    levels, sound = loudness.decibels, around(loudness.loud, 1).min(axis=1)
     middles = spikes.sum(axis=1) // 2
     # Where loudness shows nothing, as in heavy noise, the spikes are all there is.
     for first, last in spikes[~around(sound, stray)[middles].any(axis=1)].tolist():
