@@ -15,10 +15,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from biasing import biasing
 from processes import HERE, Command, Sample, median, take_turns
 from sections import DEFAULT, OPTIONAL, Bench, Ratio, Section
+from serving import METHODS, serving
 
-SECTIONS = DEFAULT | OPTIONAL
+SECTIONS = DEFAULT | OPTIONAL | {"biasing": biasing, "serving": serving}
 MAX_CHUNKS = 150  # the peers' positions end at 5,000 frames
 
 
@@ -34,7 +36,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--sections", nargs="+", choices=[*SECTIONS, "all"], default=list(DEFAULT), metavar="NAME",
-        help=f"default: {' '.join(DEFAULT)}\nalso: {' '.join(OPTIONAL)} all")  # fmt: skip
+        help=f"default: {' '.join(DEFAULT)}\nalso: {' '.join(OPTIONAL)} serving all")  # fmt: skip
     add("--model", type=path, help="default: random weights, in the size of AISHELL's U2++")
     for precision in ("fp32", "int8"):
         add(f"--sherpa_{precision}", type=path, metavar="ONNX",
@@ -43,6 +45,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=5)
     add("--chunks", type=int, default=32, help="of a stream, in a round")
     add("--hours", type=float, default=2, help="of long_stream")
+    add("--methods", nargs="+", choices=METHODS, default=list(METHODS), help="of serving")
+    add("--streams", type=int, help="of serving (default: search for the most)")
+    add("--seconds", type=float, default=30, help="of a stream in serving")
+    add("--packet_ms", type=int, default=85, help="in serving (default: PaddleSpeech's 85)")
     parser.set_defaults(paddlespeech=reference.absolute() / "bin" / "python")
     args = parser.parse_args()
     if args.rounds < 1 or not 1 <= args.chunks <= MAX_CHUNKS:
@@ -105,7 +111,8 @@ def main() -> None:
         bench = Bench(args, Path(folder))
         for name in SECTIONS if "all" in args.sections else args.sections:
             print(f"[{time.monotonic() - began:.0f} s] {name}", file=sys.stderr)
-            report(SECTIONS[name](bench), args.rounds)
+            if section := SECTIONS[name](bench):  # `serving` prints a table of its own
+                report(section, args.rounds)
 
 
 main()
