@@ -5,7 +5,6 @@ its prepared data, experiment folder and exports, each one's log-probabilities, 
 after one more epoch. Never make it again with newer code.
 """
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -17,17 +16,12 @@ from paddle_u2.data.manifest import read_manifest
 from paddle_u2.engines.loading import load_model
 from paddle_u2.models.checkpoints import read_weights
 from paddle_u2.search.recognize import recognize
+from tests.format_1 import unpack
 
-MADE_IN = "/tmp/format1"
 
-
-@pytest.fixture(scope="module")
-def stored(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("format_1")
-    shutil.unpack_archive(Path(__file__).with_name("format_1.tar.xz"), folder)
-    for manifest in folder.glob("data/manifest.*"):
-        manifest.write_text(manifest.read_text().replace(MADE_IN, str(folder)))
-    return folder
+@pytest.fixture
+def stored(tmp_path):
+    return unpack(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -50,8 +44,8 @@ def test_models_give_the_same_results(stored, model, engine, tolerance):
         assert list(map(bundle.tokenizer.decode, heard)) == [each.text for each in utterances]
 
 
-def test_training_goes_on_from_the_stored_optimiser_and_data(stored, tmp_path):
-    output = shutil.copytree(stored / "exp", tmp_path / "exp")
+def test_training_goes_on_from_the_stored_optimiser_and_data(stored):
+    output = stored / "exp"
     words = ["train", "--config", stored / "tiny.yaml", "--data", stored / "data"]
     assert main(list(map(str, [*words, "--output", output, "--opts", "n_epoch", 151]))) == 0
     weights = read_weights(output / "checkpoints" / "150.pdparams")

@@ -28,7 +28,7 @@ def run_in_workers(words: Sequence[str], count: int, on_gpus: bool) -> int:
     def stop(number: int, _: object) -> None:
         send(signal.SIGTERM)  # after the terminal's own SIGINT, another would be a second Ctrl-C
         if number == signal.SIGINT:
-            signal.signal(signal.SIGINT, lambda *_: send(signal.SIGKILL))
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # the workers die with this process
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)

@@ -1,6 +1,6 @@
 """Train a model. The same command resumes a run that was stopped.
 
-example: paddle-u2 train --data data/mine --output exp/mine
+  paddle-u2 train --data data/mine --output exp/mine
 """
 
 import argparse

@@ -1,11 +1,14 @@
 """Puts a finished export in place: all of it or none, and never over something else."""
 
+import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from paddle_u2.errors import UserError
+
+FULL_DISK_BYTES = 1 << 20
 
 
 @contextmanager
@@ -33,7 +36,13 @@ def workshop(destination: Path) -> Iterator[Path]:
     """A hidden folder beside `destination`, and so on its disk, that lasts as long as the work."""
     destination.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=f".{destination.name}.", dir=destination.parent) as folder:
-        yield Path(folder)
+        try:
+            yield Path(folder)
+        except Exception:
+            # Paddle's C++ cuts its files short without a word, and whatever reads them then fails.
+            if shutil.disk_usage(folder).free < FULL_DISK_BYTES:
+                raise UserError(f"the disk of {destination.parent} is full; free some") from None
+            raise
 
 
 def replace_all(old: Iterable[Path], new: Mapping[Path, Path], trash: Path) -> None:

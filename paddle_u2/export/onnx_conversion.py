@@ -13,6 +13,7 @@ import paddle
 from paddle import Tensor, nn
 
 from paddle_u2.errors import UserError
+from paddle_u2.export.destination import workshop
 from paddle_u2.export.quiet import captured_output
 from paddle_u2.models.graphs import Graph
 from paddle_u2.nn import ops
@@ -54,7 +55,7 @@ def convert(graph: Graph, output_names: Sequence[str] = ()) -> onnx.ModelProto:
     """Standard ONNX, with all arithmetic on weights already done."""
     graph.eval()
     specs = [paddle.static.InputSpec(*form, name) for name, form in graph.inputs.items()]
-    with tempfile.TemporaryDirectory() as folder, captured_output() as said:
+    with workshop(Path(tempfile.gettempdir(), "paddle_u2")) as folder, captured_output() as said:
         import paddle2onnx
 
         prefix = f"{folder}/graph"
@@ -73,7 +74,7 @@ def convert(graph: Graph, output_names: Sequence[str] = ()) -> onnx.ModelProto:
         child.join()
         if child.exitcode:
             raise UserError(f"paddle2onnx cannot convert this model; use --engine eager: {said()}")
-        model = _fold_constants(files[2], Path(folder))
+        model = _fold_constants(files[2], folder)
     _rename_outputs(model, output_names)
     return model
 

@@ -2,11 +2,14 @@
 
 import json
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.summary import scalar
 
 from paddle_u2.files import atomic, read_text, write_text
 
@@ -26,11 +29,16 @@ class Monitor:
         """Forgets what a killed run recorded after `step`, where this one goes on."""
         self.folder = folder
         path = folder / LOG_FILE
-        # The last piece is empty, or half a line.
-        lines = read_text(path).split("\n")[:-1] if path.exists() else []
-        self.records = [each for each in map(json.loads, lines) if each["step"] <= step]
+        self.records: list[dict[str, Any]] = []
+        for line in read_text(path).splitlines() if path.exists() else []:
+            with suppress(ValueError, KeyError, TypeError):  # half a line, after a crash
+                if (record := json.loads(line))["step"] <= step:
+                    self.records.append(record)
         write_text(path, "".join(json.dumps(each) + "\n" for each in self.records))
-        self.events = SummaryWriter(str(folder / EVENTS_FOLDER), purge_step=step + 1)
+        (folder / EVENTS_FOLDER).mkdir(exist_ok=True)
+        # SummaryWriter has a thread, whose death on a full disk would hang the run.
+        self.events = EventsWriter(str(folder / EVENTS_FOLDER / "events"))
+        self._add_event(step + 1, session_log=SessionLog(status=SessionLog.START))
         self.drawn = time.monotonic()
 
     def record(self, values: dict[str, Any]) -> None:
@@ -39,13 +47,17 @@ class Monitor:
             print(json.dumps(values), file=file)
         for name, value in values.items():
             if name != "step":
-                self.events.add_scalar(name, value, values["step"])
+                self._add_event(values["step"], summary=scalar(name, value))
+        self.events.flush()
         if time.monotonic() - self.drawn > SECONDS_BETWEEN_PICTURES:
             self._draw()
 
     def close(self) -> None:
         self.events.close()
         self._draw()
+
+    def _add_event(self, step: int, **content: Any) -> None:
+        self.events.write_event(Event(wall_time=time.time(), step=step, **content))
 
     def _draw(self) -> None:
         figure = Figure(figsize=(11, 7), layout="constrained")

@@ -6,8 +6,9 @@ import paddle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
 
-from paddle_u2 import UserError
+from paddle_u2 import U2Model, UserError
 from paddle_u2.cli.main import main
 from paddle_u2.models.checkpoints import read_weights, write_weights
 from paddle_u2.models.sources import open_model
@@ -32,6 +33,49 @@ def test_a_checkpoint_cannot_run_code(tmp_path):
     with pytest.raises(UserError, match="mkdir"):
         read_weights(tmp_path / "a")
     assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize("protocol", [2, 3, 4, 5])
+@given(
+    array=hnp.arrays(
+        hnp.floating_dtypes(sizes=(16, 32, 64)) | hnp.integer_dtypes(),
+        hnp.array_shapes(min_dims=0, max_side=3),
+    )
+)
+def test_reads_what_pickle_would(tmp_path_factory, protocol, array):
+    arrays = {"plain": array, "again": array, "transposed": array.T, "named": ("w_0", array)}
+    path = tmp_path_factory.mktemp("pickle") / "a"
+    path.write_bytes(pickle.dumps(arrays, protocol))
+    np.testing.assert_equal(read_weights(path), arrays | {"named": array})
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"\x80\x02}r\xff\xff\xff\x7fN.", "no dict"),  # pickle.load fills 32 GB for its memo
+        (b"\x80\x02})" + b"\x85" * 300_000 + b"Ns.", "not text"),  # and crashes on this key
+        (b"\x80\x02cthis\nd\n.", "asks to run this.d"),
+        (b"\x80\x02" + b"N" * 1_100_000, "more than"),
+        (pickle.dumps({"w": np.array([{}])}), "w is not an array of numbers"),
+        (pickle.dumps(dict.fromkeys(map(str, range(99)), np.ones(999))), "times its size"),
+    ],
+    ids=["memo", "deep", "import", "long", "objects", "repeated"],
+)
+def test_what_would_harm_an_unpickler_is_refused(tmp_path, data, cause):
+    (tmp_path / "a").write_bytes(data)
+    with pytest.raises(UserError, match=cause):
+        read_weights(tmp_path / "a")
+
+
+def test_an_optimisers_file_and_weights_that_are_not_finite_are_named(tmp_path):
+    model = save_model(make_config(), tmp_path / "exp")
+    (tmp_path / "exp" / "3.pdopt").write_bytes(pickle.dumps({"LR_Scheduler": {"last_epoch": 3}}))
+    with pytest.raises(UserError, match=r"optimiser; give the \.pdparams"):
+        U2Model.from_pretrained(tmp_path / "exp" / "3.pdopt")
+    weights = model.weights()
+    weights["ctc.ctc_lo.bias"][0] = np.nan
+    with pytest.raises(UserError, match=r"ctc_lo\.bias is not finite"):
+        model.load_weights(weights)
 
 
 @given(length=st.integers(0, 150))
@@ -65,6 +109,16 @@ def test_average_refuses_too_few_and_its_own_input(tmp_path, capsys):
     assert main([*command, "3"]) == 2
     assert main([*command, "2", "--dst_model", str(tmp_path / "1")]) == 2
     assert "one of the checkpoints" in capsys.readouterr().err
+
+
+def test_average_replaces_an_older_mean_and_no_other_model(tmp_path):
+    write_epochs(tmp_path, [1.0, 2.0])
+    for name in ("mine.pdparams", "model.pdparams", "model.avg.json"):
+        (tmp_path / name).write_text("kept")
+    command = ["average", "--ckpt_dir", str(tmp_path), "--num", "2", "--dst_model"]
+    names = ["mean", "mean", "mine", "model"]
+    assert [main([*command, str(tmp_path / name)]) for name in names] == [0, 0, 2, 2]
+    assert {(tmp_path / f"{name}.pdparams").read_text() for name in names[2:]} == {"kept"}
 
 
 def test_a_folder_means_its_best_weights(tmp_path):

@@ -70,7 +70,9 @@ class Recipe:
 
     def start(self, output, *flags, **opts):
         command = [sys.executable, "-m", "paddle_u2", *self.words(output, *flags, **opts)]
-        return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=output.parent)
+        return subprocess.Popen(
+            command, stderr=subprocess.PIPE, text=True, cwd=output.parent, start_new_session=True
+        )
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,9 @@
 import json
+import os
 import random
 import shutil
 import signal
+import subprocess
 import time
 
 import numpy as np
@@ -12,7 +14,7 @@ from paddle_u2.cli.main import main
 from paddle_u2.config.loading import load_config
 from paddle_u2.data.features import load_features
 from paddle_u2.data.manifest import read_manifest
-from paddle_u2.models.checkpoints import read_weights
+from paddle_u2.models.checkpoints import read_weights, write_weights
 from paddle_u2.models.sources import open_model
 
 
@@ -69,6 +71,75 @@ def test_another_model_or_a_foreign_folder_is_refused(recipe, trained, tmp_path,
 def test_more_epochs_continue_a_finished_run(recipe, trained, tmp_path):
     recipe.train(tmp_path, n_epoch=1)
     np.testing.assert_equal(recipe.train(tmp_path), read_weights(trained / "model.pdparams"))
+
+
+def test_a_longer_run_does_not_replace_a_finished_model_by_accident(
+    recipe, trained, tmp_path, capsys
+):
+    before = snapshot(trained)
+    for flags, message in [
+        (["--opts", "optim_conf.lr", 0.1], "another optim_conf"),
+        (["--opts", "train_manifest", recipe.data / "manifest.dev"], "another training set"),
+        (["--init_model", trained], "lies in"),
+    ]:
+        assert main(recipe.words(trained, *flags, n_epoch=9)) == 2
+        assert message in capsys.readouterr().err
+    assert snapshot(trained) == before
+
+
+@pytest.mark.parametrize(
+    ("state", "message"), [(None, "no resume.state"), ({"w": np.ones(1)}, "damaged")]
+)
+def test_checkpoints_with_no_state_to_go_on_from_are_kept(
+    recipe, trained, tmp_path, capsys, state, message
+):
+    checkpoints = shutil.copytree(trained, tmp_path / "exp") / "checkpoints"
+    for path in (tmp_path / "exp" / "model.pdparams", checkpoints / "resume.state"):
+        path.unlink()
+    if state:
+        write_weights(checkpoints / "resume.state", state)
+    before = snapshot(checkpoints)
+    assert main(recipe.words(tmp_path / "exp")) == 2
+    assert message in capsys.readouterr().err
+    assert snapshot(checkpoints) == before
+
+
+STUCK = """
+import pathlib, time
+from paddle_u2.training.schedules import SCHEDULES
+
+@SCHEDULES.register("stuck")
+def stuck(warmup_steps):
+    return lambda now: (pathlib.Path("stuck").touch(), time.sleep(600))
+"""
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_second_ctrl_c_ends_a_step_that_would_not(recipe, tmp_path, workers):
+    (tmp_path / "slow.py").write_text(STUCK)
+    process = recipe.start(
+        tmp_path / "exp", "--plugin", "slow", "--nproc", workers, scheduler="stuck"
+    )
+    try:
+        while not (tmp_path / "stuck").exists():
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.01)
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.5)
+        os.killpg(process.pid, signal.SIGINT)
+        assert "Traceback" not in process.communicate(timeout=120)[1]
+        assert process.returncode in (130, -signal.SIGINT)
+    finally:
+        process.kill()
+
+
+@pytest.mark.parametrize("config", [[], ["--config", "gpu"]])
+def test_prepared_data_is_all_that_the_default_configs_need(recipe, tmp_path, config):
+    words = ["train", *config, "--data", recipe.data, "--output", tmp_path, "--opts", "n_epoch", 1]
+    words += ["--opts", "train_manifest", recipe.data / "manifest.test"]
+    assert main(list(map(str, words))) == 0
+    assert U2Model.from_pretrained(tmp_path).spec().streaming_obstacle is None
 
 
 def test_killed_at_random_moments_it_ends_with_the_same_weights(recipe, tmp_path):
