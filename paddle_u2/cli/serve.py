@@ -41,6 +41,7 @@ def run(args: argparse.Namespace) -> None:
     from paddle_u2.server.guards import Access, is_loopback
     from paddle_u2.server.limits import Limits
     from paddle_u2.server.listener import Listener, bind
+    from paddle_u2.server.memory import share_one_heap
     from paddle_u2.server.service import Service
     from paddle_u2.streaming.asr import StreamingASR
     from paddle_u2.streaming.st import StreamingST
@@ -54,6 +55,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError("--allow_origin takes a scheme and a host, as in https://example.com")
     access = Access(args.host, given or made, args.allow_host, origins)
 
+    share_one_heap()
     with bind(args.host, args.port) as socket:
         # Streams share the cores out better than the threads of one operator do.
         workers, args.num_threads = args.num_threads or core_count(), 1

@@ -1,5 +1,6 @@
 """The routes, behind their guard."""
 
+import asyncio
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,8 @@ def make_app(service: Service, recogniser: StreamingModel | None, access: Access
 
     @app.websocket(paddlespeech.PATH)
     async def stream(socket: WebSocket) -> None:
-        await paddlespeech.Conversation(service, socket).run()
+        # In a task of its own, a message does not wake every layer of middleware above it.
+        await asyncio.create_task(paddlespeech.Conversation(service, socket).run())
 
     @app.get("/")
     async def page() -> Response:

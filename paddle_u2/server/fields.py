@@ -1,20 +1,14 @@
 """Checks what a client asks for, in either protocol."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from paddle_u2.errors import UserError
 from paddle_u2.server.limits import Limits
-from paddle_u2.streaming.transcriber import Hotwords
 
-MAX_HOTWORD_LENGTH = 100
 Fields = TypeVar("Fields", bound=BaseModel)
-Phrase = Annotated[str, Field(max_length=MAX_HOTWORD_LENGTH)]
-HOTWORDS: TypeAdapter[Any] = TypeAdapter(
-    Annotated[list[Phrase | tuple[Phrase, float]], Field(fail_fast=True)]
-)
 
 
 def parse(kind: type[Fields], values: Mapping[str, Any]) -> Fields:
@@ -28,13 +22,7 @@ def parse(kind: type[Fields], values: Mapping[str, Any]) -> Fields:
         raise UserError(f"{first['loc'][0]}: {first['msg']}") from None
 
 
-def check_hotwords(phrases: Any, limits: Limits) -> Hotwords:
+def count_hotwords(phrases: Any, limits: Limits) -> None:
+    """The search checks all else about them."""
     if isinstance(phrases, list) and len(phrases) > limits.hotwords:
         raise UserError(f"there are {len(phrases)} hotwords; send at most {limits.hotwords}")
-    try:
-        return HOTWORDS.validate_python(phrases)
-    except ValidationError:
-        raise UserError(
-            f"hotwords must be a list of phrases of up to {MAX_HOTWORD_LENGTH} characters, "
-            "each alone or as [phrase, weight]"
-        ) from None

@@ -1,6 +1,7 @@
 """uvicorn, set up for many small messages, with limits on connections and a gentle shutdown."""
 
 import socket
+import sys
 import time
 from typing import Any
 
@@ -9,34 +10,38 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from paddle_u2.errors import UserError
+from paddle_u2.server.memory import give_back_freed_memory
 from paddle_u2.server.service import Service
+
+UNREAD_MS = 120_000
 
 
 def bind(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family)
+        listening = socket.create_server((host, port), family=family)
     except (OSError, OverflowError, TypeError) as error:
         raise UserError(f"cannot listen there: {error}; change --host or --port") from None
+    if sys.platform == "linux":  # closing waits for a peer that has stopped reading; this ends that
+        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNREAD_MS)
+    return listening
 
 
 class Listener(uvicorn.Server):
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._service, limits = service, service.limits
+        self._quiet_since: dict[tuple[H11Protocol, object], float] = {}
 
-        class Connection(H11Protocol):
-            """uvicorn alone would wait for a request's headers for ever."""
-
+        class Counted(H11Protocol):
             def connection_made(self, transport: Any) -> None:
                 super().connection_made(transport)
-                self.quiet_since = time.monotonic()
                 if len(self.connections) > limits.connections:
                     transport.abort()
 
         super().__init__(
             uvicorn.Config(
                 app,
-                http=Connection,
+                http=Counted,
                 ws="websockets-sansio",
                 ws_max_size=limits.message_bytes,
                 ws_per_message_deflate=False,  # audio does not shrink, and trying is slow
@@ -50,12 +55,9 @@ class Listener(uvicorn.Server):
 
     async def on_tick(self, counter: int) -> bool:
         if counter % 10 == 0:
-            now = time.monotonic()
-            for each in [x for x in self.server_state.connections if isinstance(x, H11Protocol)]:
-                if each.cycle and not each.cycle.response_complete:
-                    each.quiet_since = now
-                elif now > each.quiet_since + self._service.limits.idle_seconds:
-                    each.transport.abort()
+            self._drop_quiet_connections()
+            if not (self._service.listening or self._service.uploads):
+                give_back_freed_memory()
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -63,3 +65,15 @@ class Listener(uvicorn.Server):
             server.close()
         await self._service.finish_streams()
         await super().shutdown(sockets)
+
+    def _drop_quiet_connections(self) -> None:
+        """uvicorn alone would wait for a request's headers for ever."""
+        now = time.monotonic()
+        self._quiet_since = {
+            (each, each.cycle): self._quiet_since.get((each, each.cycle), now)
+            for each in self.server_state.connections
+            if isinstance(each, H11Protocol) and (not each.cycle or each.cycle.response_complete)
+        }
+        for (connection, _), since in self._quiet_since.items():
+            if now - since > self._service.limits.idle_seconds:
+                connection.transport.abort()

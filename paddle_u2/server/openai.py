@@ -5,7 +5,7 @@ import math
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -21,7 +21,7 @@ from starlette.requests import ClientDisconnect
 
 from paddle_u2.audio.reading import read_blocks
 from paddle_u2.errors import UserError
-from paddle_u2.server.fields import check_hotwords, parse
+from paddle_u2.server.fields import count_hotwords, parse
 from paddle_u2.server.service import Service
 from paddle_u2.streaming.base import StreamingModel
 from paddle_u2.streaming.results import StreamResult, final_increments
@@ -63,12 +63,14 @@ class Endpoint:
                 options = parse(Options, {**form, **listed})
                 if options.stream:
                     raise UserError("stream is not offered here; use the WebSocket for live text")
-                hotwords = check_hotwords(options.keywords, limits)
+                count_hotwords(options.keywords, limits)
                 gone = asyncio.ensure_future(request.receive())  # all that can come now
                 try:
                     return await asyncio.get_running_loop().run_in_executor(
                         self.service.scheduler.uploads,
-                        lambda: self._render(options, *self._decode(file.file, hotwords, gone)),
+                        lambda: self._render(
+                            options, *self._decode(file.file, options.keywords, gone)
+                        ),
                     )
                 finally:
                     gone.cancel()
@@ -84,7 +86,7 @@ class Endpoint:
                 shutil.copyfileobj(upload, copy)
             upload.close()
 
-            def blocks() -> Iterator[np.ndarray]:
+            def blocks() -> Generator[np.ndarray, None, None]:
                 try:
                     with closing(self.service.scheduler.in_turns(read_blocks(path, rate))) as turns:
                         for block in turns:

@@ -13,7 +13,7 @@ from fastapi import WebSocket, WebSocketDisconnect
 from pydantic import BaseModel, Field
 
 from paddle_u2.errors import UserError
-from paddle_u2.server.fields import check_hotwords, parse
+from paddle_u2.server.fields import count_hotwords, parse
 from paddle_u2.server.limits import MAX_CHUNK_SIZE, MAX_RATE, MIN_RATE, Busy
 from paddle_u2.server.service import Service
 from paddle_u2.server.session import REST_SECONDS, Session
@@ -28,10 +28,10 @@ SHOWN_SEGMENTS = 20  # finals that a partial reply repeats, so that its size sta
 
 
 class Start(BaseModel, strict=True):
-    sample_rate: int = Field(16000, ge=MIN_RATE, le=MAX_RATE)
-    chunk_size: int | None = Field(None, ge=1, le=MAX_CHUNK_SIZE)
+    sample_rate: int = Field(default=16000, ge=MIN_RATE, le=MAX_RATE)
+    chunk_size: int | None = Field(default=None, ge=1, le=MAX_CHUNK_SIZE)
     hotwords: Any = ()
-    subtitles: list[Literal["srt", "vtt"]] = Field([], max_length=2)
+    subtitles: list[Literal["srt", "vtt"]] = Field(default=[], max_length=2)
 
 
 class Conversation:
@@ -98,11 +98,11 @@ class Conversation:
             raise UserError("this stream has started already; open a connection for each stream")
         service, model = self._service, self._service.model
         self._options = options = parse(Start, command)
-        hotwords = check_hotwords(options.hotwords, service.limits)
+        count_hotwords(options.hotwords, service.limits)
         config = model.default_config
         config = replace(config, chunk_size=options.chunk_size or config.chunk_size)
         held.enter_context(service.admit_stream(config))
-        stream = await asyncio.to_thread(model.stream, config, hotwords=hotwords)
+        stream = await asyncio.to_thread(model.stream, config, hotwords=options.hotwords)
         self._session = session = Session(
             service, stream, options.sample_rate, service.chunk_seconds(config)
         )

@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -60,7 +60,7 @@ class Scheduler:
     async def second_pass(self, segment: Segment) -> StreamResult:
         return await self._timed(self._second_passes, self._model.second_pass, segment)
 
-    def in_turns(self, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    def in_turns(self, blocks: Iterator[np.ndarray]) -> Generator[np.ndarray, None, None]:
         """An upload's blocks. As many uploads work at once as there are cores, each for a while."""
         while True:
             with self._upload_turns:

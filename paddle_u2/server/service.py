@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import anyio
 
 from paddle_u2.config.decoding import DynChunkTrainConfig
 from paddle_u2.data.corpora.demo import demo_clips
+from paddle_u2.errors import UserError
 from paddle_u2.server.limits import Busy, Limits
 from paddle_u2.server.metrics import Metrics
 from paddle_u2.server.scheduler import Scheduler
@@ -30,6 +31,9 @@ class Service:
         """Load and compile all that a client will need, and take a first measure of the speed."""
         model, speech = self.model, next(iter(demo_clips("dev")))
         list(model.decode_blocks([speech]))
+        with suppress(UserError):  # not every search takes hotwords
+            phrase = model.tokenizer.decode([model.engine.spec.vocab_size // 2])
+            list(model.decode_blocks([speech], hotwords=[phrase]))
         if not model.streaming_obstacle:
             list(model.stream().follow([speech]))
             began = time.perf_counter()

@@ -10,9 +10,11 @@ the reply that has the chunk's result.
 import argparse
 import asyncio
 import json
+import math
 import os
 import random
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -21,57 +23,76 @@ import uvloop
 from websockets.asyncio.client import connect
 
 RATE = 16000
-RAMP_SECONDS = 2.0  # the clients start at random times in this span
-HOPELESS_SECONDS = 5.0  # a client this far behind gives up, and its remaining chunks count as late
+RAMP_SECONDS = 4.0  # clients join during this time, and delays count once all have
+# One client in so many ends its stream and opens another, so that `end` is timed under full load.
+BRIEF_SHARE, BRIEF_SECONDS = 8, 5.0
+HOPELESS_SECONDS = 5.0  # a client this far behind gives up
 
 
 @dataclass
-class Delays:
+class Load:
+    speech: bytes
+    args: argparse.Namespace
+    counted_from: float
     partial: list[float] = field(default_factory=list)
     final: list[float] = field(default_factory=list)
-    refused: int = 0
+    failed: int = 0  # clients that were refused, or gave up
     heard: dict[int, str] = field(default_factory=dict)
 
+    async def client(self, number: int) -> None:
+        """Each starts at another time, and at another place in the speech."""
+        rng, until = random.Random(number), self.counted_from + self.args.seconds
+        await asyncio.sleep(rng.uniform(0, RAMP_SECONDS))
+        while (left := until - time.monotonic()) > 0:
+            is_brief = number % BRIEF_SHARE == 0 and left > BRIEF_SECONDS
+            count = math.ceil((BRIEF_SECONDS if is_brief else left) * 1000 / self.args.packet_ms)
+            size = 2 * RATE * self.args.packet_ms // 1000
+            first = 2 * rng.randrange((len(self.speech) - count * size) // 2)
+            packets = (
+                self.speech[at : at + size] for at in range(first, first + count * size, size)
+            )
+            if (ended := await self.stream(packets)) is None:
+                self.failed += 1
+                return
+            self.heard.setdefault(number, ended[0])
+            self.final += [ended[1]] * is_brief
 
-async def client(number: int, speech: bytes, args: argparse.Namespace, delays: Delays) -> None:
-    """Every client starts at another place in the speech, and they end at different times."""
-    rng = random.Random(number)
-    size, seconds = 2 * RATE * args.packet_ms // 1000, args.packet_ms / 1000
-    count = round(args.seconds / seconds)
-    offset = 2 * rng.randrange((len(speech) - count * size) // 2)
-    await asyncio.sleep(rng.uniform(0, RAMP_SECONDS))
-    query = f"?token={token}" if (token := os.environ.get("PADDLE_U2_TOKEN")) else ""
-    address = f"ws://127.0.0.1:{args.port}/paddlespeech/asr/streaming{query}"
-    async with connect(address, proxy=None, ping_interval=None) as socket:
-        await socket.send('{"signal": "start"}')
-        if json.loads(await socket.recv())["status"] != "ok":
-            delays.refused += 1
-            return
-        due, chunks, last = time.monotonic(), 0, ""
-        for sent in range(count):
-            due += seconds
-            if (early := due - time.monotonic()) > 0:
-                await asyncio.sleep(early)
-            elif -early > HOPELESS_SECONDS:
-                delays.partial += [-early] * round((count - sent) * chunks / sent)
-                break
-            await socket.send(speech[offset + sent * size : offset + (sent + 1) * size])
-            if (reply := await socket.recv()) != last:
-                before, chunks, last = chunks, json.loads(reply)["chunks"], reply
-                delays.partial += [time.monotonic() - due] * (chunks - before)
-        await socket.send('{"signal": "end"}')
-        delays.heard[number] = json.loads(await socket.recv())["result"]
-        delays.final.append(time.monotonic() - due)
+    async def stream(self, packets: Iterable[bytes]) -> tuple[str, float] | None:
+        """The final text and its delay."""
+        query = f"?token={token}" if (token := os.environ.get("PADDLE_U2_TOKEN")) else ""
+        address = f"ws://127.0.0.1:{self.args.port}/paddlespeech/asr/streaming{query}"
+        async with connect(address, proxy=None, ping_interval=None) as socket:
+            await socket.send('{"signal": "start"}')
+            if json.loads(await socket.recv())["status"] != "ok":
+                return None
+            due, chunks, last = time.monotonic(), 0, ""
+            for packet in packets:
+                due += self.args.packet_ms / 1000
+                if (early := due - time.monotonic()) > 0:
+                    await asyncio.sleep(early)
+                elif -early > HOPELESS_SECONDS:
+                    return None
+                await socket.send(packet)
+                if (reply := await socket.recv()) != last:
+                    before, chunks, last = chunks, json.loads(reply)["chunks"], reply
+                    if due >= self.counted_from:
+                        self.partial += [time.monotonic() - due] * (chunks - before)
+            await socket.send('{"signal": "end"}')
+            return json.loads(await socket.recv())["result"], time.monotonic() - due
 
 
 async def measure(speech: bytes, args: argparse.Namespace) -> dict[str, object]:
-    delays, began, cpu = Delays(), time.monotonic(), time.process_time()
-    await asyncio.gather(*(client(n, speech, args, delays) for n in range(args.streams)))
-    report: dict[str, object] = {"chunks": len(delays.partial), "refused": delays.refused}
-    for name, values in (("partial", delays.partial), ("final", delays.final)):
-        report |= {f"{name}_p{p}_ms": 1000 * np.percentile(values, p) for p in (50, 95)}
-    report["generator_load"] = (time.process_time() - cpu) / (time.monotonic() - began)
-    return report | {"heard": delays.heard[min(delays.heard)]}
+    began, cpu = time.monotonic(), time.process_time()
+    load = Load(speech, args, began + RAMP_SECONDS)
+    await asyncio.gather(*map(load.client, range(args.streams)))
+    report: dict[str, object] = {"chunks": len(load.partial), "failed": load.failed}
+    for name, delays in (("partial", load.partial), ("final", load.final)):
+        for rank in (50, 95):
+            report[f"{name}_p{rank}_ms"] = (
+                round(1000 * np.percentile(delays, rank)) if delays else None
+            )
+    report["generator_load"] = round((time.process_time() - cpu) / (time.monotonic() - began), 2)
+    return report | {"heard": load.heard.get(1, "")}
 
 
 def main() -> None:
@@ -80,7 +101,7 @@ def main() -> None:
     )
     parser.add_argument("--port", type=int, default=8090)
     parser.add_argument("--streams", type=int, default=10)
-    parser.add_argument("--seconds", type=float, default=20, help="of each stream")
+    parser.add_argument("--seconds", type=float, default=20, help="with every stream open")
     parser.add_argument("--packet_ms", type=int, default=85, help="default: PaddleSpeech's 85")
     parser.add_argument("--speech", help="an .npy file of samples (default: synthetic speech)")
     args = parser.parse_args()
@@ -90,7 +111,7 @@ def main() -> None:
         from paddle_u2.data.corpora.demo import demo_clips
 
         samples = np.concatenate(list(islice(demo_clips("test"), 100)))
-    samples = np.resize(samples, len(samples) + round((args.seconds + 1) * RATE))
+    samples = np.resize(samples, len(samples) + round((args.seconds + RAMP_SECONDS + 1) * RATE))
     speech = (samples.clip(-1, 1) * 32767).astype("<i2").tobytes()
     print(json.dumps(uvloop.run(measure(speech, args))))
 

@@ -1,0 +1,63 @@
+import asyncio
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
+from types import SimpleNamespace
+
+import pytest
+
+from paddle_u2.server.metrics import Metrics
+from paddle_u2.server.scheduler import MAX_BATCH, Scheduler
+
+
+def scheduler_of(first_pass, workers=1):
+    return Scheduler(SimpleNamespace(first_pass=first_pass), workers, 2, Metrics())
+
+
+def run(scheduler, dues):
+    async def all_at_once():
+        futures = [scheduler.first_pass(due, due) for due in dues]
+        return await asyncio.gather(*futures, return_exceptions=True)
+
+    with ThreadPoolExecutor() as pool:  # Playwright may have a loop running in this thread
+        return pool.submit(asyncio.run, all_at_once()).result()
+
+
+def test_ready_chunks_run_together_and_the_earliest_due_first():
+    batches = []
+    dues = list(reversed(range(MAX_BATCH + 3)))
+    assert run(scheduler_of(lambda streams: batches.append(streams) or streams), dues) == dues
+    assert batches == [sorted(dues)[:MAX_BATCH], sorted(dues)[MAX_BATCH:]]
+
+
+def test_every_core_takes_a_share():
+    together = threading.Barrier(3, timeout=30)
+
+    def first_pass(streams):
+        together.wait()
+        return [len(streams)] * len(streams)
+
+    assert run(scheduler_of(first_pass, 3), range(6)) == [2] * 6
+
+
+def test_a_failed_batch_stops_no_other():
+    results = run(scheduler_of(lambda streams: [1 / x for x in streams]), range(MAX_BATCH + 1))
+    assert isinstance(results[0], ZeroDivisionError)
+    assert results[-1] == pytest.approx(1 / MAX_BATCH)
+
+
+def test_a_short_upload_does_not_wait_for_a_long_one():
+    scheduler, done = scheduler_of(None), threading.Event()
+
+    def endless():
+        for _ in scheduler.in_turns(repeat(1)):
+            if done.wait(0.001):
+                break
+
+    scheduler.uploads.submit(endless)
+    time.sleep(0.01)
+    try:
+        assert scheduler.uploads.submit(list, scheduler.in_turns(iter([1, 2]))).result(30) == [1, 2]
+    finally:
+        done.set()

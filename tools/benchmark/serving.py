@@ -1,0 +1,78 @@
+"""How many live streams one core of `paddle-u2 serve` carries, against sherpa-onnx's bare loop."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from processes import ENVIRONMENT, HERE, Command, median, take_turns
+from sections import PADDLE_U2, Bench
+
+CHUNK_SECONDS = 0.64
+MAX_DELAY_MS = 300  # at the 95th percentile
+AIM = 2  # times sherpa-onnx's streams, with the first pass alone
+STEP = 1.08
+# Each with the share of our own bare loop's streams at which the search starts.
+METHODS = {"ctc_greedy_search": 0.8, "ctc_prefix_beam_search": 0.75, "attention_rescoring": 0.55}
+COLUMNS = ("partial_p50_ms", "partial_p95_ms", "final_p50_ms", "final_p95_ms")
+
+
+def serving(bench: Bench) -> None:
+    args, cores = bench.args, sorted(os.sched_getaffinity(0))
+    server_core, generator_core = (("taskset", "-c", str(core)) for core in (cores[0], cores[-1]))
+    print(
+        f"\n## Live streams for {args.seconds:g} s on one core, int8, in packets of "
+        f"{args.packet_ms} ms\n\n| Method | Streams | Partial delay, ms: median | 95% "
+        "| From `end` to the final text, ms: median | 95% | Generator's load | Heard |\n"
+        "|-|-|-|-|-|-|-|-|"
+    )
+    verdicts = []
+    for method in args.methods:
+        loops = {"ours": bench.ours("greedy", "int8"), "sherpa": bench.sherpa("int8")}
+        present = {name: each for name, each in loops.items() if isinstance(each, Command)}
+        samples = take_turns(present, args.rounds)
+        bare = {name: CHUNK_SECONDS / median(each) for name, each in samples.items()}
+        with _server(bench, server_core, method) as port:
+            load = *generator_core, sys.executable, HERE / "load.py", "--port", port
+            load += "--speech", bench.make("speech.npy", "speech")
+            load += "--seconds", args.seconds, "--packet_ms", args.packet_ms
+            carried: dict[int, bool] = {}
+            streams = args.streams or round(METHODS[method] * bare["ours"])
+            while streams > 0 and len(set(carried.values())) < 2:
+                carried[streams] = _try(method, streams, load)
+                if args.streams:
+                    break
+                streams = int(streams * STEP) + 1 if carried[streams] else int(streams / STEP)
+        most = max((count for count, passed in carried.items() if passed), default=0)
+        verdicts.append(f"- {method}: {most} streams with 95% of delays under {MAX_DELAY_MS} ms")
+        if peer := bare.get("sherpa"):
+            verdicts[-1] += f"; {most / peer:.2f}x the {peer:.0f} of sherpa-onnx's bare loop"
+            if method == "ctc_greedy_search":  # which is what sherpa-onnx runs
+                verdicts[-1] += f" (at least {AIM}: {'met' if most >= AIM * peer else 'MISSED'})"
+    print("", *verdicts, sep="\n", flush=True)
+
+
+@contextmanager
+def _server(bench: Bench, pinned: tuple[str, ...], method: str) -> Iterator[str]:
+    words = *pinned, *PADDLE_U2, "serve", "--model", bench.export("int8"), "--port", 0
+    words += "--decoding_method", method, "--max_streams", 4000
+    words += "--decoding_chunk_size", 16, "--num_decoding_left_chunks", 4
+    options = {"env": ENVIRONMENT, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(list(map(str, words)), **options) as server:
+        try:
+            ports = re.findall(r":(\d+)/", server.stdout.readline())
+            yield ports[0] if ports else sys.exit("The server did not start.")
+        finally:
+            server.terminate()
+
+
+def _try(method: str, streams: int, load: tuple[object, ...]) -> bool:
+    words = list(map(str, [*load, "--streams", streams]))
+    found = json.loads(subprocess.check_output(words, env=ENVIRONMENT))
+    cells = method, streams, *(found[column] for column in COLUMNS)
+    cells += f"{found['generator_load']:.0%}", found["heard"][:20]
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    return not found["failed"] and found["partial_p95_ms"] < MAX_DELAY_MS
