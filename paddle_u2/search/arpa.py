@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import logging
 import re
 import zlib
 from collections.abc import Iterator
@@ -15,12 +16,15 @@ from paddle_u2.files import atomic
 from paddle_u2.machine import cache_folder
 from paddle_u2.search.trie import Trie, sealed
 
+log = logging.getLogger(__name__)
+
 BLOCK_BYTES = 1 << 20  # also the longest line, and the longest text before the n-grams
 MAX_COMPRESSION = 50  # real models shrink to a third or a fifth
 MAX_NGRAMS = 500_000_000
 MAX_ORDER = 100
 NEVER = -99.0  # the format's log10 of zero
 MIN_CACHED_BYTES = 1 << 20
+SLOW_BYTES = 30 << 20  # takes seconds to read
 CACHE_VERSION = 1
 
 DATA = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*\\data\\((?:\s*ngram +\d+ *= *\d{1,18}\s)+)", re.M)
@@ -43,6 +47,8 @@ def load_arpa(path: Path) -> tuple[list[str], np.ndarray]:
             mapped = np.lib.format.open_memmap(cached, "r")
             file.seek(mapped.offset + mapped.nbytes)
             return np.load(file).tobytes().decode().split(" "), np.asarray(mapped)
+        if stat.st_size >= SLOW_BYTES:
+            log.info("Reading %s into the cache, once.", path)
         words, nodes = _read(path)
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None

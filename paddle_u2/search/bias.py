@@ -60,8 +60,6 @@ class Bias:
     ) -> tuple[dict[bytes, float], list[str]]:
         """The bonus of each phrase's pattern, and a message for each phrase that has none."""
         speller, bonuses, unspelt = speller_for(tokenizer), {}, []
-        rescores = settings.decoding_method == "attention_rescoring"
-        lm_share = settings.ctc_weight / (1 + settings.ctc_weight) if rescores else 1
         for phrase, weight, origin in hotwords.checked(entries, settings.hotword_weight):
             words, missing = speller.words(phrase)
             if missing or not words:
@@ -71,7 +69,7 @@ class Bias:
                 )
                 continue
             # Hotwords are often names that the language model lacks, and the list spells them.
-            refund = lm_share * sum(map(self.spelling_cost, words)) if weight > 0 else 0
+            refund = sum(map(self.spelling_cost, words)) if weight > 0 else 0
             bonus = weight * hotwords.length(words, speller.by_words)
             bonuses[f" {' '.join(words)} ".encode()] = bonus + refund
         return bonuses, unspelt

@@ -31,7 +31,7 @@ Entry = tuple[str, float | None, str]  # a phrase, its own weight, and where it 
 def read_hotwords(path: Path) -> Iterator[Entry]:
     if path.is_char_device() or (path.is_file() and path.stat().st_size > MAX_FILE_BYTES):
         raise UserError(f"{path} is too large for hotwords; the most is {MAX_FILE_BYTES >> 20} MB")
-    rows = []
+    rows: list[tuple[str, str, re.Match[str] | None]] = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         line = line.strip().strip(f' "{SEPARATORS}')
         if len(line) > 2 * MAX_PHRASE_LENGTH:

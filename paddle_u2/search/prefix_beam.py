@@ -85,10 +85,14 @@ class PrefixBeamSearch:
 
     def hypotheses(self) -> list[Hypothesis]:
         """The beam as finished sentences, best first."""
-        return [
-            Hypothesis(self._follow(self._beam.item(slot)), *scores)
-            for slot, *scores in self._ranked(ended=True)
-        ]
+        ranked = self._ranked(ended=True)
+        if self._bias and self._size == len(self._beam):
+            # Those that only half a hotword has kept in the beam are not offered for rescoring.
+            lent = self._states[self._beam, bias_kernel.SCORE]
+            bar = min(score + lent[slot] for slot, score, _, _ in ranked) - 1e-6
+            earned = self._settled[:, :2].sum(axis=1)
+            ranked[1:] = [each for each in ranked[1:] if each[1] + earned[each[0]] >= bar]
+        return [Hypothesis(self._follow(self._beam.item(slot)), *rest) for slot, *rest in ranked]
 
     def _ranked(self, ended: bool) -> list[tuple[int, float, float, float]]:
         """Each slot, with the scores of a `Hypothesis`."""

@@ -21,8 +21,10 @@ def rescore(
     weight = settings.reverse_weight
     forward = engine.score(hidden, candidates) if weight < 1 else np.zeros_like(ctc)
     reverse = engine.score(hidden, candidates, reverse=True) if weight > 0 else np.zeros_like(ctc)
-    # Hotwords weigh as much against the whole network as they did in the first pass.
-    bonus = (1 + settings.ctc_weight) * np.array([each.hotword_bonus for each in hypotheses])
+    # Hotwords side with CTC too. Against the decoders they defend what the first pass chose, but
+    # press for no more, which would double the false alarms.
+    bonus = np.array([each.hotword_bonus for each in hypotheses])
+    bonus = settings.ctc_weight * bonus + np.minimum(bonus, bonus[0])
     mixed = mix_scores(ctc, forward, reverse, settings.ctc_weight, weight)
     return candidates[(mixed + bonus).argmax()]
 

@@ -85,6 +85,12 @@ def test_half_a_phrase_gains_nothing_in_partial_or_final_results(said):
     assert {each.hotword_bonus for each in search.hypotheses()} == {0}
 
 
+def test_half_a_phrase_gains_no_place_in_the_second_pass():
+    bias = bias_for(WORDS, hotwords=[("new york", 9)])
+    found = searched(spoken(WORDS, "KNEW/WORK/PITY/NEW"), bias, beam_size=3).hypotheses()
+    assert [WORDS.decode(each.tokens) for each in found] == ["KNEW", "WORK"]
+
+
 def test_an_unfinished_phrase_survives_a_narrow_beam():
     bias = bias_for(WORDS, hotwords=["new york city"])
     assert heard(WORDS, "KNEW/NEW WORK/YORK PITY/CITY", bias, beam_size=1) == "NEW YORK CITY"
