@@ -1,4 +1,4 @@
-"""The front end in docs/architecture.md, run as a user would run it."""
+"""The front end in docs/extending.md, run as a user would run it."""
 
 import re
 import subprocess
@@ -9,7 +9,7 @@ import numpy as np
 from tests.conftest import ROOT
 
 EXAMPLE = re.search(
-    r"```python\n(# my_layers.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S
+    r"```python\n(# my_layers.*?)```", (ROOT / "docs/extending.md").read_text(), re.S
 )[1]
 MAKE_MODEL = """
 import pathlib, my_layers

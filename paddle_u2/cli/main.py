@@ -79,7 +79,7 @@ def _run(words: list[str]) -> int | None:
         action="append",
         default=[],
         metavar="MODULE",
-        help="import this module first, so that it can register its own layers",
+        help="import this module or .py file first, so that it can register its own layers",
     )
     args = parser.parse_command(words[1:])
     args.words = words  # for the workers that a command may start
@@ -89,8 +89,11 @@ def _run(words: list[str]) -> int | None:
 
 
 def _import_plugin(name: str) -> None:
-    sys.path.append(str(Path.cwd()))
+    """A module by its name, or a .py file."""
+    path = Path(name)
+    folder, module = (path.parent, path.stem) if path.suffix == ".py" else (Path(), name)
+    sys.path.append(str(folder.absolute()))
     try:
-        importlib.import_module(name)
+        importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise UserError(f"--plugin {name}: {error}") from None

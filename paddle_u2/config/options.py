@@ -14,7 +14,7 @@ Factory = TypeVar("Factory", bound=Callable[..., Any])
 
 
 def build(factory: Callable[..., T], options: Mapping[str, Any], section: str, **given: Any) -> T:
-    """Call `factory(**given, **options)`. `section` names the options in error messages."""
+    """Call `factory` with `options`, and what it takes of `given`. `section` is for messages."""
     parameters = inspect.signature(factory, eval_str=True).parameters
     known = {
         name: parameter
@@ -26,11 +26,13 @@ def build(factory: Callable[..., T], options: Mapping[str, Any], section: str, *
         if key in known:
             check_type(value, known[key].annotation, f"{section}: {key}")
         elif not takes_any:
-            raise UserError(f"{section}: unknown key '{key}'; {suggest(key, known)}")
+            mend = suggest(key, known) if known else "this choice takes none, so set it to {}"
+            raise UserError(f"{section}: unknown key '{key}'; {mend}")
     for name, parameter in known.items():
         if parameter.default is parameter.empty and name not in options:
             raise UserError(f"{section}: the key '{name}' is missing")
-    return factory(**given, **options)
+    taken = {name: each for name, each in given.items() if takes_any or name in parameters}
+    return factory(**taken, **options)
 
 
 def check_type(value: object, annotation: Any, name: str) -> None:

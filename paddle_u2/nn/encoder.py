@@ -13,7 +13,7 @@ from paddle_u2.errors import UserError
 from paddle_u2.nn import ops
 from paddle_u2.nn.blocks import BlockState, Context
 from paddle_u2.nn.encoder_designs import EncoderDesign
-from paddle_u2.nn.front_ends import FRONT_ENDS
+from paddle_u2.nn.front_ends import FRONT_ENDS, FrontEnd
 from paddle_u2.nn.positions import indices, sinusoids
 
 
@@ -43,6 +43,8 @@ class Encoder(nn.Layer):
             layer_norm_eps=design.layer_norm_eps,
         )
         self.front_end = self.embed.get_filter_properties()
+        is_ours = type(self.embed).__module__ == FrontEnd.__module__
+        self.is_local = is_ours or self.embed.keeps_to_its_window(input_size, self.width)
         self.positional_dropout = ops.Dropout(design.positional_dropout_rate)
         self.encoders = nn.LayerList([design.make_block() for _ in range(design.num_blocks)])
         self.after_norm = ops.LayerNorm(self.width, design.layer_norm_eps)
@@ -109,8 +111,9 @@ class Encoder(nn.Layer):
     def streaming_obstacle(self) -> str | None:
         if self.design.block_filter().right_context > 0:
             return "its convolutions look ahead (causal is false)"
-        if self.front_end.is_padded:
-            return f"its input_layer '{self.design.input_layer}' pads along time"
+        if not self.is_local:
+            habit = "pads along time" if self.front_end.is_padded else "reads beyond its window"
+            return f"its input_layer '{self.design.input_layer}' {habit}"
         return self.chunking_obstacle()
 
     def require_an_output(self, features: Tensor) -> None:
@@ -119,9 +122,9 @@ class Encoder(nn.Layer):
 
     def _subsample_batch(self, features: Tensor, lengths: Tensor) -> Tensor:
         self.require_an_output(features)
-        if self.front_end.right_padding == 0:
+        if self.is_local:
             return self.subsample(features)
-        # Such a front end would read the batch's padding in place of its own.
+        # Such a front end would read the batch's padding.
         time = self.front_end.output_length(features.shape[1])
         rows = [self.subsample(features[i : i + 1, :n]) for i, n in enumerate(lengths.tolist())]
         return paddle.concat([F.pad(row, [0, 0, 0, time - row.shape[1], 0, 0]) for row in rows])

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
+import paddle
 from paddle import Tensor, nn
 
 from paddle_u2.config.options import Registry
@@ -14,7 +16,7 @@ from paddle_u2.nn import ops
 class FrontEnd(nn.Layer):
     """Maps [batch, frames, input_size] to [batch, fewer frames, width].
 
-    A subclass takes `input_size`, `width`, `dropout_rate` and `layer_norm_eps`, then whatever
+    A subclass may take `input_size`, `width`, `dropout_rate` and `layer_norm_eps`, and whatever
     `input_layer_conf` may set.
     """
 
@@ -25,6 +27,26 @@ class FrontEnd(nn.Layer):
         """
         found = (_time_filter(layer) for layer in self.sublayers())
         return stack_filter_properties(each for each in found if each is not None)
+
+    @paddle.no_grad()
+    def keeps_to_its_window(self, input_size: int, width: int) -> bool:
+        """Tries a user's layer on noise, and refuses it if its filter gives other shapes."""
+        time = self.get_filter_properties()
+        longest = time.input_length(6) + time.stride
+        x = paddle.to_tensor(
+            np.random.default_rng(0).standard_normal((1, longest, input_size), "f")
+        )
+        self.eval()
+        for frames in range(longest - time.stride, longest + 1):
+            whole, wanted = self(x[:, :frames]), [1, time.output_length(frames), width]
+            if list(whole.shape) != wanted:
+                raise UserError(
+                    f"{type(self).__name__} makes {list(whole.shape)} of {frames} frames, not "
+                    f"{wanted}; if it reshapes or pads time itself, give it a get_filter_properties"
+                )
+        part = self(x[:, 2 * time.stride :][:, : time.input_length(2)])
+        self.train()
+        return not time.is_padded and np.allclose(part.numpy(), whole[:, 2:4].numpy(), 1e-3, 1e-4)
 
 
 def _time_filter(layer: nn.Layer) -> FilterProperties | None:

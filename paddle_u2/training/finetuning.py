@@ -41,7 +41,7 @@ def load_matching_weights(model: U2Model, tokenizer: Tokenizer, source: Bundle) 
             own[...] = theirs
             loaded.add(name)
     model.load_weights(weights)
-    log.info("Loaded from %s: %s", source.weights, _parts(loaded))
+    log.info("Starting from %s.", source.weights)
     log.info("New: %s", _parts(weights.keys() - loaded) or "no layer")
     log.info("%d of %d tokens keep their rows.", len(shared), len(tokenizer))
 

@@ -97,6 +97,32 @@ def test_a_padded_front_end_ignores_batch_mates_and_refuses_to_stream(padding):
         model.forward_encoder_chunk(paddle.to_tensor(rows[0][None]), 0, -1)
 
 
+class Pairs(FrontEnd):
+    def __init__(self, input_size, width):
+        super().__init__()
+        self.out = nn.Linear(input_size, width)
+
+    def forward(self, x):
+        return self.out(x[:, ::2])
+
+
+class Centred(Pairs):
+    def forward(self, x):
+        return self.out(x - x.mean(1, keepdim=True))
+
+
+def test_a_front_end_that_belies_its_filter_is_found_out(monkeypatch):
+    monkeypatch.setitem(FRONT_ENDS._factories, "pairs", Pairs)
+    monkeypatch.setitem(FRONT_ENDS._factories, "centred", Centred)
+    with pytest.raises(UserError, match=r"Pairs makes \[1, 3, 16\] of 6.*get_filter_properties"):
+        random_model(with_front_end("pairs"))
+    model = random_model(with_front_end("centred"))
+    assert "reads beyond its window" in model.spec().streaming_obstacle
+    rows = [noise(frames, BINS) + 1 for frames in (30, 9)]
+    hidden, _ = model.encoder(*map(paddle.to_tensor, pad(rows)))
+    np.testing.assert_allclose(hidden[1, :9].numpy(), encode_whole(model, rows[1]), atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
