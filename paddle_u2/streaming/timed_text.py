@@ -2,6 +2,7 @@
 
 import json
 import re
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -10,14 +11,19 @@ from paddle_u2.text.words import join_words
 
 
 def json_line(path: str, results: Iterable[StreamResult]) -> Iterator[str]:
-    """One object, in parts. A segment is held only as its JSON, which is far smaller."""
-    texts, segments = [], []
-    for each in results:
-        if each.is_final and (each.text or each.words):
-            texts.append(each.text)
-            segments.append(_dumps(_segment(each)))
-    yield _dumps({"path": path, "text": join_words(texts)})[:-1] + ', "segments": ['
-    yield from (f", {each}" if at else each for at, each in enumerate(segments))
+    """One object, in parts, and nothing if the results fail. Until then they wait on the disk."""
+    texts: list[str] = []
+    with tempfile.SpooledTemporaryFile(1 << 20, "w+", encoding="utf-8") as segments:
+        for each in results:
+            if each.is_final and (each.text or each.words):
+                segments.write((", " if texts else "") + _dumps(_segment(each)))
+                texts.append(each.text)
+        yield (
+            _dumps({"path": path, "text": join_words([*filter(None, texts)])})[:-1]
+            + ', "segments": ['
+        )
+        segments.seek(0)
+        yield from iter(lambda: segments.read(1 << 16), "")
     yield "]}\n"
 
 

@@ -48,6 +48,15 @@ class QuietPauses(Extractor):
         return features - 10 * (features.argmax(1) == 0)[:, None].astype(np.float32)
 
 
+class Doubtful(QuietPauses):
+    """Every A might have been a B."""
+
+    def __call__(self, samples):
+        features = super().__call__(samples)
+        features[:, 3] = np.maximum(features[:, 3], features[:, 2] - 0.5)
+        return features
+
+
 def speak(frames):
     """45 more samples follow, for the front end's look-ahead."""
     tokens = np.r_[np.repeat(frames, FRAME), frames[-1:] * 45].astype(float)
@@ -276,3 +285,17 @@ def test_mistakes_are_named_and_leave_the_stream_usable():
         asr.transcribe_chunk(context, np.zeros((3, 9)))
     with pytest.raises(UserError, match="shorten it"):
         asr.stream(DynChunkTrainConfig(10**9))
+
+
+def test_each_stream_has_its_own_hotwords_and_recordings_take_them_too():
+    asr = make_asr(FakeEngine(), extractor=Doubtful)
+    samples = speak([0, 2, 2, 2, 0, 0, 0, 0])
+    streams = [asr.stream(hotwords=each) for each in ([], [("B", 5)], ["D"])]
+    for stream in streams:
+        stream.push(samples)
+        stream.end()
+    assert [results[-1].text for results in asr.advance(streams)] == ["A", "B", "A"]
+    [result] = asr.decode_blocks([samples], hotwords=[("B", 5)])
+    assert [each.word for each in result.words] == ["B"] and result.words[0].confidence < 0.5
+    with pytest.raises(UserError, match="'Z'"):
+        asr.stream(hotwords=["Z"])
