@@ -289,7 +289,7 @@ def test_mistakes_are_named_and_leave_the_stream_usable():
 
 def test_each_stream_has_its_own_hotwords_and_recordings_take_them_too():
     asr = make_asr(FakeEngine(), extractor=Doubtful)
-    samples = speak([0, 2, 2, 2, 0, 0, 0, 0])
+    samples = speak([0, 0, 2, 0, 0, 0, 0, 0])
     streams = [asr.stream(hotwords=each) for each in ([], [("B", 5)], ["D"])]
     for stream in streams:
         stream.push(samples)
