@@ -1,78 +1,102 @@
-"""Turn a corpus into manifests, a vocabulary and CMVN, for `train --data`.
+"""Turn recordings and their transcripts into manifests, a vocabulary and CMVN, for `train --data`.
 
+  paddle-u2 prepare recordings/ --output data/mine       # a.wav beside a.txt, Common Voice, Kaldi
+  paddle-u2 prepare transcripts.csv --output data/mine   # columns: path, text, perhaps speaker
   paddle-u2 prepare demo --output data/demo
-  paddle-u2 prepare LibriSpeech --output data/librispeech --unit_type spm --vocab_size 5000
 
-Recordings that cannot be read are named and left out; the exit status is then 1.
+Recordings that cannot be used are named and left out; the exit status is then 1.
 """
 
 import argparse
+import dataclasses
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from paddle_u2.cli.flags import positive
+from paddle_u2.cli.progress import progress_bar
 from paddle_u2.text.tokenizer import DEFAULT_SPM_SIZE, UNIT_TYPES
 
 if TYPE_CHECKING:
     from paddle_u2.data.preparation import Preparation
 
-UNKNOWN_UNITS_SHOWN = 10
+MOST_SHOWN = 10
+TEXTS_SAMPLED = 20_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    add = parser.add_argument
+    add(
         "source",
         metavar="SOURCE",
-        help="'demo', a folder in the layout of AN4, AISHELL-1, LibriSpeech, MuST-C, TED En-Zh, "
-        "Fish Fillets, Kaldi or PaddleSpeech, or one manifest or list of shards",
+        help="a CSV, TSV or JSON lines file; a folder with such files, with .txt files beside its "
+        "recordings, or in the layout of Kaldi or a published corpus; or 'demo'",
     )
-    parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="where to write")
-    parser.add_argument(
-        "--unit_type", choices=UNIT_TYPES, help="default: word for demo and AN4, else char"
-    )
-    parser.add_argument(
+    add("--output", type=Path, required=True, metavar="DIR", help="where to write")
+    add("--unit_type", choices=UNIT_TYPES, help="default: word for demo and AN4, else char")
+    add(
         "--vocab_size",
-        type=int,
+        type=positive,
         metavar="N",
         help=f"at most this many tokens (default: {DEFAULT_SPM_SIZE} for spm, else all)",
     )
-    parser.add_argument(
-        "--shard_size", type=positive, metavar="N", help="pack the audio in tars of N utterances"
-    )
-    parser.add_argument(
-        "--run_commands", action="store_true", help="run the shell commands in a Kaldi wav.scp"
-    )
-    parser.add_argument(
-        "--language", choices=("cs", "nl"), default="cs", help="of the speech in Fish Fillets"
-    )
+    add("--plain_text", action="store_true", help="drop the transcripts' capitals and punctuation")
+    add("--shard_size", type=positive, metavar="N", help="pack the audio in tars of N utterances")
+    add("--run_commands", action="store_true", help="run the shell commands in a Kaldi wav.scp")
+    add("--overwrite", action="store_true", help="replace data prepared from another source")
+    add("--language", choices=("cs", "nl"), default="cs", help="of the speech in Fish Fillets")
 
 
 def run(args: argparse.Namespace) -> int:
-    from paddle_u2.data.preparation import prepare
+    from paddle_u2.data.preparation import Options, prepare
+    from paddle_u2.data.prepared import LEFT_OUT_FILE
 
-    done = prepare(
-        args.source,
-        args.output,
-        args.unit_type,
-        args.vocab_size,
-        args.run_commands,
-        args.language,
-        args.shard_size,
-    )
-    _report(done)
+    options = Options(*(getattr(args, field.name) for field in dataclasses.fields(Options)))
+    done = prepare(args.source, args.output, options, progress_bar)
+    print(*_sizes(done), *_text(done, args.plain_text), sep="\n")
+    if done.left_out:
+        print(f"Left out: {len(done.left_out)}, listed in {args.output / LEFT_OUT_FILE}")
+        # Less the path and the numbers, so that like causes count together.
+        causes = (each.problem.replace(str(each.source), "it") for each in done.left_out)
+        brief = Counter(re.sub(r".*: |;.*|, after .*|(?<=ends) .*", "", each) for each in causes)
+        for cause, count in brief.most_common(MOST_SHOWN):
+            print(f"{count:>8}  {cause}")
     print(f"Wrote {args.output}")
-    return int(any(split.left_out for split in done.splits.values()))
+    return int(bool(done.left_out))
 
 
-def _report(done: "Preparation") -> None:
-    row = "{:<6}{:>11}{:>10}{:>9}{:>12}{:>11}{:>10}".format
-    print(row("split", "utterances", "speakers", "hours", "shortest s", "longest s", "left out"))
-    for name, split in done.splits.items():
-        seconds = [each.duration or 0.0 for each in split.readable] or [0.0]
-        speakers = len({each.speaker for each in split.readable} - {None}) or "-"
-        times = (f"{time:.2f}" for time in (sum(seconds) / 3600, min(seconds), max(seconds)))
-        print(row(name, len(split.readable), speakers, *times, split.left_out))
-    print(f"Vocabulary: {len(done.tokenizer)} tokens ({done.tokenizer.unit_type})")
+def _sizes(done: "Preparation") -> Iterator[str]:
+    row = "{:<6}{:>11}{:>10}{:>9}{:>12}{:>10}{:>11}".format
+    yield row("split", "utterances", "speakers", "hours", "shortest s", "median s", "longest s")
+    for name, utterances in done.splits.items():
+        seconds = sorted(each.duration or 0.0 for each in utterances)
+        speakers = len({each.speaker for each in utterances} - {None}) or "-"
+        times = sum(seconds) / 3600, seconds[0], seconds[len(seconds) // 2], seconds[-1]
+        yield row(name, len(utterances), speakers, *(f"{time:.2f}" for time in times))
+    yield f"Splits: {done.split_note}"
+    rates = done.rates.most_common(MOST_SHOWN)
+    yield "Rates: " + ", ".join(f"{n} at {hz} Hz" if hz else f"{n} stored" for hz, n in rates)
+
+
+def _text(done: "Preparation", is_plain: bool) -> Iterator[str]:
+    train = done.splits["train"]
+    seen = set("".join(each.text for each in train[:: len(train) // TEXTS_SAMPLED + 1]))
+    marks = sorted(each for each in seen - {"'"} if unicodedata.category(each).startswith("P"))
+    kept = ["capitals"] * (any(map(str.isupper, seen)) and any(map(str.islower, seen)))
+    kept += [f"punctuation ({' '.join(marks[:MOST_SHOWN])})"] * bool(marks)
+    if is_plain:
+        yield "Text: transcripts are in lower case, without punctuation"
+    elif kept:
+        yield f"Text: {' and '.join(kept)} kept, so the model will learn to write them."
+        yield "      With little data, or words as units, --plain_text leaves less to learn."
+    if any(map(str.isdigit, seen)):
+        yield "Digits: kept as written; a model learns numbers sooner if they are spelt out"
+    if translated := sum(bool(each.translation) for each in train):
+        yield f"Translations: for {translated} of {len(train)} training utterances"
+    yield f"Vocabulary: {len(done.tokenizer)} tokens ({done.tokenizer.unit_type})"
     if unknown := done.unknown_units:
-        commonest = " ".join(unit for unit, _ in unknown.most_common(UNKNOWN_UNITS_SHOWN))
-        print(f"Not in the vocabulary: {len(unknown)}, in {unknown.total()} places: {commonest}")
+        commonest = " ".join(unit for unit, _ in unknown.most_common(MOST_SHOWN))
+        yield f"Not in the vocabulary: {len(unknown)}, in {unknown.total()} places: {commonest}"

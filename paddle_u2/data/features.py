@@ -1,14 +1,25 @@
 """An utterance's features, computed from its audio or read from a stored matrix."""
 
+import io
 from pathlib import Path
 
 import numpy as np
+import soundfile
 
 from paddle_u2.audio.features import FeatureExtractor
 from paddle_u2.audio.kaldi_matrix import read_kaldi_matrix
 from paddle_u2.audio.reading import read_audio
-from paddle_u2.data.manifest import STORED, Utterance
+from paddle_u2.data.utterance import STORED, Utterance
 from paddle_u2.errors import UserError
+
+SAMPLE_RATE = 16000  # of the recordings that we write
+
+
+def as_wav(samples: np.ndarray) -> bytes:
+    """For Python to write, since libsndfile does not say that a disk is full."""
+    wav, pcm = io.BytesIO(), np.rint(samples * 32768).clip(-32768, 32767).astype(np.int16)
+    soundfile.write(wav, pcm, SAMPLE_RATE, format="WAV")
+    return wav.getvalue()
 
 
 def load_samples(utterance: Utterance, rate: int) -> np.ndarray:

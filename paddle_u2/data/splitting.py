@@ -1,12 +1,11 @@
 """Makes the dev and test sets that a corpus lacks, from speakers that training does not hear."""
 
 import hashlib
-import logging
 from collections import Counter
 from collections.abc import Callable
 
-from paddle_u2.data.manifest import Utterance
 from paddle_u2.data.prepared import SPLITS
+from paddle_u2.data.utterance import Splits, Utterance
 from paddle_u2.errors import UserError
 
 HELD_OUT_SHARE = 0.1
@@ -17,17 +16,17 @@ GROUPINGS: dict[str, Callable[[Utterance], str]] = {
     "utterance": lambda each: each.id,
 }
 
-log = logging.getLogger(__name__)
 
-
-def complete_splits(given: dict[str, list[Utterance]]) -> dict[str, list[Utterance]]:
-    """The same utterances always give the same split, in whatever order they come."""
+def complete_splits(given: Splits) -> tuple[Splits, str]:
+    """Also a note of what was done. The order of the utterances makes no difference."""
     train = given.get("train", [])
     missing = [split for split in SPLITS[1:] if not given.get(split)]
-    splits = dict(given)
+    splits, note = dict(given), "as given"
     if missing:
         grouping = _choose_grouping(train, len(missing) + 1)
-        log.info("splitting %s off the training set, by %s", " and ".join(missing), grouping)
+        note = f"{' and '.join(missing)} split off by {grouping}"
+        if grouping != "speaker":
+            note += " (too few speakers are named, so scores will not tell of new voices)"
         group = GROUPINGS[grouping]
         sizes = Counter(map(group, train))
         wanted = min(HELD_OUT_SHARE * len(train), MAX_HELD_OUT)
@@ -44,7 +43,7 @@ def complete_splits(given: dict[str, list[Utterance]]) -> dict[str, list[Utteran
                     lacking -= sizes[name]
         for split in ("train", *missing):
             splits[split] = [each for each in train if split_of.get(group(each), "train") == split]
-    return {split: splits[split] for split in SPLITS}
+    return {split: splits[split] for split in SPLITS}, note
 
 
 def _choose_grouping(train: list[Utterance], parts: int) -> str:

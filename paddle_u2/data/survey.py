@@ -1,88 +1,86 @@
-"""Reads every recording once: is it whole, how long is it, and what are its statistics."""
+"""Reads recordings: is each whole, how long is it, and what are their statistics."""
 
-import logging
-import os
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from itertools import repeat
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
+from paddle_u2.audio.decoders import open_file
 from paddle_u2.audio.fbank import Fbank
 from paddle_u2.audio.features import FeatureExtractor
 from paddle_u2.data.features import load_features, load_samples
-from paddle_u2.data.manifest import STORED_FRAMES_A_SECOND, Utterance
+from paddle_u2.data.utterance import MAX_SECONDS, STORED_FRAMES_A_SECOND, TOO_LONG, Utterance
 from paddle_u2.errors import UserError
+from paddle_u2.machine import default_threads
 
 FBANK = Fbank()
-MAX_THREADS = 8
 UTTERANCES_IN_FLIGHT = 256
-
-log = logging.getLogger(__name__)
+MAX_CMVN_UTTERANCES = 5000
 
 
 @dataclass(frozen=True)
 class Survey:
-    readable: list[Utterance]  # with their true durations
-    left_out: int
-    cmvn_stats: dict[str, Any]
+    kept: list[Utterance] = field(default_factory=list)  # with their true durations
+    left_out: list[Utterance] = field(default_factory=list)  # each with its problem
+    rates: Counter[int | None] = field(default_factory=Counter)  # None for stored features
 
 
-@dataclass(frozen=True)
-class _Measure:
-    seconds: float
-    frames: int
-    sums: np.ndarray  # [2, bins]: of the features and of their squares
-
-
-def survey(utterances: Sequence[Utterance], title: str, fbank: Fbank = FBANK) -> Survey:
-    """Each utterance that is left out is named in the log."""
-    console = Console(stderr=True)
-    measures = track(
-        _measure_all(utterances, fbank),
-        title,
-        total=len(utterances),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    )
-    readable: list[Utterance] = []
-    sums, frames = np.zeros((2, 1)), 0
-    for measure, utterance in zip(measures, utterances, strict=True):
-        if isinstance(measure, _Measure) and frames and measure.sums.shape != sums.shape:
-            measure = f"it has {measure.sums.shape[1]} bins, and those before it {sums.shape[1]}"
-        if isinstance(measure, str):
-            log.warning("%s: left out '%s': %s", utterance.origin or title, utterance.id, measure)
-            continue
-        readable.append(replace(utterance, duration=measure.seconds))
-        sums, frames = sums + measure.sums, frames + measure.frames
-    stats = {"mean_stat": sums[0].tolist(), "var_stat": sums[1].tolist(), "frame_num": frames}
-    return Survey(readable, len(utterances) - len(readable), stats)
-
-
-def _measure_all(utterances: Sequence[Utterance], fbank: Fbank) -> Iterator[_Measure | str]:
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
+def survey(utterances: Sequence[Utterance], on_progress: Callable[[int], object]) -> Survey:
+    found, usual_bins = Survey(), 0
+    with ThreadPoolExecutor(default_threads()) as pool:
         for first in range(0, len(utterances), UTTERANCES_IN_FLIGHT):
+            on_progress(first)
             some = utterances[first : first + UTTERANCES_IN_FLIGHT]
-            yield from pool.map(_measure, some, repeat(fbank))
+            for each, rate, bins in pool.map(_examine, some):
+                usual_bins = usual_bins or bins
+                if bins not in (0, usual_bins):
+                    each = replace(each, problem=f"it has {bins} bins, and others {usual_bins}")
+                (found.left_out if each.problem else found.kept).append(each)
+                found.rates[rate] += not each.problem
+    return found
 
 
-def _measure(utterance: Utterance, fbank: Fbank) -> _Measure | str:
-    """A string says why the utterance is of no use."""
+def cmvn_stats(utterances: Sequence[Utterance], fbank: Fbank = FBANK) -> dict[str, Any]:
+    """Of some utterances, evenly spread. More would change nothing that a model can tell."""
+    sums, frames = np.zeros((2, 1)), 0
+    for each in utterances[:: len(utterances) // MAX_CMVN_UTTERANCES + 1]:
+        with suppress(UserError):  # whoever needs the utterance will name it
+            extractor = FeatureExtractor(None if each.has_stored_features else fbank, None)
+            values = load_features(each, extractor).astype(np.float64)
+            sums = sums + np.stack([values.sum(0), np.square(values).sum(0)])
+            frames += len(values)
+    if not frames:
+        raise UserError(f"{utterances[0].origin}: neither this recording nor others can be read")
+    return {"mean_stat": sums[0].tolist(), "var_stat": sums[1].tolist(), "frame_num": frames}
+
+
+def _examine(each: Utterance) -> tuple[Utterance, int | None, int]:
+    """The utterance with its duration or its problem, then its sample rate and its bins."""
+    if each.problem:
+        return each, None, 0
     try:
-        if utterance.has_stored_features:
-            features = load_features(utterance, FeatureExtractor(None, None))
-            seconds = len(features) / STORED_FRAMES_A_SECOND
+        if each.has_stored_features:
+            frames, bins = load_features(each, FeatureExtractor(None, None)).shape
+            rate, seconds = None, frames / STORED_FRAMES_A_SECOND
         else:
-            samples = load_samples(utterance, fbank.fs)
-            features, seconds = fbank(samples), len(samples) / fbank.fs
+            (rate, seconds), bins = _read_header(each), FBANK.n_mels
+            if seconds <= MAX_SECONDS:
+                seconds = len(load_samples(each, rate)) / rate
+        if seconds > MAX_SECONDS:
+            raise UserError(TOO_LONG)
+        if seconds < FBANK.win_length / FBANK.fs:
+            raise UserError(f"{each.source} is shorter than one frame")
     except UserError as error:
-        return str(error)
-    if not len(features):
-        return f"{utterance.source} is shorter than one frame"
-    values = features.astype(np.float64)
-    return _Measure(seconds, len(values), np.stack([values.sum(0), np.square(values).sum(0)]))
+        return replace(each, problem=str(error)), None, 0
+    return replace(each, duration=seconds), rate, bins
+
+
+def _read_header(each: Utterance) -> tuple[int, float]:
+    """The rate and the seconds, as far as it says. Reading the samples will name any fault."""
+    with suppress(UserError, OSError), open_file(each.source, member=each.member) as sound:
+        return sound.rate, min(sound.duration or 0, each.end or np.inf) - (each.start or 0)
+    return FBANK.fs, 0

@@ -2,11 +2,11 @@
 
 import logging
 import math
+import operator
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +21,8 @@ from paddle_u2.config.schema import translates
 from paddle_u2.data.augment import steps_after_fbank
 from paddle_u2.data.batching import Batching
 from paddle_u2.data.features import load_features, load_samples
-from paddle_u2.data.manifest import STORED_FRAMES_A_SECOND, Utterance, read_manifest
+from paddle_u2.data.manifest import MAX_NAMED, read_manifest
+from paddle_u2.data.utterance import MAX_SECONDS, STORED_FRAMES_A_SECOND, TOO_LONG, Utterance
 from paddle_u2.errors import UserError
 from paddle_u2.filter_analysis import FilterProperties
 from paddle_u2.text.tokenizer import WORD_START, Tokenizer
@@ -32,7 +33,6 @@ log = logging.getLogger(__name__)
 CACHE_BYTES = 2 << 30  # 18 hours of features; the rest is computed again in each epoch
 BATCHES_AHEAD = 4
 MAX_BATCHES_ALIKE = 8
-MAX_NAMED = 20
 # Batches are drawn from a few shards at a time, which the system's file cache can hold.
 SHARDS_A_WINDOW = 4
 MIN_WINDOW_UTTERANCES = 2000  # with fewer, the lengths in a batch would differ widely
@@ -81,13 +81,19 @@ class TrainingSet:
         self.separator = " " if spaced else ""
         self.targets = _target_fields(config, self.utterances)
         self.uses_ctc = "text" in self.targets and config.model_conf.get("ctc_weight") != 0
-        self.tokens = [self._encode([n], self.targets[-1]) for n in range(len(self.utterances))]
-        self.frames = [self._expected_frames(n) for n in range(len(self.utterances))]
-        self.usable = [n for n, frames in enumerate(self.frames) if self._check_fit(n, frames)]
+        self.frames: list[int] = []
+        self.token_counts: list[int] = []
+        self.usable, unknown = [], 0
+        for index in range(len(self.utterances)):
+            tokens = self._encode([index])
+            unknown += tokens.count(tokenizer.unk) if tokenizer.unk else 0
+            self.token_counts.append(len(tokens))
+            self.frames.append(self._expected_frames(index))
+            if self._check_fit(index, tokens, self.frames[index]):
+                self.usable.append(index)
         if not self.usable:
             raise UserError(f"{manifest} has no usable utterance")
-        unknown = sum(int((each == tokenizer.unk).sum()) for each in self.tokens)
-        if 2 * unknown > sum(map(len, self.tokens)):
+        if 2 * unknown > sum(self.token_counts):
             raise UserError(f"most of {manifest} is not in the vocabulary; check its letter case")
 
     def plan(self, epoch: int, batches_a_step: int = 1) -> list[list[Example]]:
@@ -135,7 +141,7 @@ class TrainingSet:
     ) -> list[list[Example]]:
         examples = [((n, 1.0),) for n in window] if rng is None else self._draw(window, rng)
         frames = np.array([sum(self.frames[n] / speed for n, speed in each) for each in examples])
-        tokens = np.array([sum(len(self.tokens[n]) for n, _ in each) for each in examples])
+        tokens = np.array([sum(self.token_counts[n] for n, _ in each) for each in examples])
         batches = self.batching.split(frames.astype(int) + 1, tokens, self.frames_a_unit, rng)
         if rng is not None and 0 <= self.config.sortagrad <= epoch:
             starts = [*rng.permutation(len(batches) // run), len(batches) // run]
@@ -159,10 +165,11 @@ class TrainingSet:
             parts = {n: x for n, speed in example if (x := self._load(n, speed)) is not None}
             frames = sum(map(len, parts.values()))
             # What fits apart may not fit joined, with a space or a blank between.
-            joins = len(parts) > 1 and self._fits(self._encode(parts, self.targets[-1]), frames)
+            joins = len(parts) > 1 and self._fits(self._encode(parts), frames)
             for row in [list(parts)] if joins else [[n] for n in parts]:
                 features = np.concatenate([self._augment(parts[n], rng) for n in row])
-                rows.append([features, *(self._encode(row, field) for field in self.targets)])
+                targets = (np.array(self._encode(row, field), np.int64) for field in self.targets)
+                rows.append([features, *targets])
                 texts.append(self._joined(row, "text"))
         arrays = [array for column in zip(*rows, strict=True) for array in pad(column)]
         return Batch(arrays, texts, int(rng.integers(2**31))) if rows else None
@@ -170,8 +177,8 @@ class TrainingSet:
     def _joined(self, indices: Iterable[int], field: str) -> str:
         return self.separator.join(getattr(self.utterances[n], field) for n in indices)
 
-    def _encode(self, indices: Iterable[int], field: str) -> np.ndarray:
-        return np.array(self.tokenizer.encode(self._joined(indices, field)), np.int64)
+    def _encode(self, indices: Iterable[int], field: str | None = None) -> list[int]:
+        return self.tokenizer.encode(self._joined(indices, field or self.targets[-1]))
 
     def _augment(self, features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if self.seed is None:
@@ -190,9 +197,10 @@ class TrainingSet:
         except UserError as error:
             self._leave_out(index, str(error))
             return None
-        if speed != 1 and not self._fits(self.tokens[index], len(features)):
+        tokens = self._encode([index])
+        if speed != 1 and not self._fits(tokens, len(features)):
             return self._load(index, 1.0)
-        if not self._check_fit(index, len(features)):
+        if not self._check_fit(index, tokens, len(features)):
             return None
         if self._cached_bytes < CACHE_BYTES:
             self._cache[index, speed] = features
@@ -227,22 +235,23 @@ class TrainingSet:
             return 0
         return round(max(seconds, 0) * self.frame_rate)
 
-    def _fits(self, tokens: np.ndarray, frames: int) -> bool:
+    def _fits(self, tokens: list[int], frames: int) -> bool:
         """CTC needs a frame for each token, and a blank between equal neighbours."""
-        needed = len(tokens) + sum(a == b for a, b in pairwise(tokens.tolist()))
-        return self.front_end.output_length(frames) >= max(needed * self.uses_ctc, 1)
+        needed = len(tokens) + sum(map(operator.eq, tokens, tokens[1:])) if self.uses_ctc else 0
+        is_short_enough = frames <= MAX_SECONDS * self.frame_rate
+        return is_short_enough and self.front_end.output_length(frames) >= max(needed, 1)
 
-    def _check_fit(self, index: int, frames: int) -> bool:
-        if fits := self._fits(self.tokens[index], frames):
+    def _check_fit(self, index: int, tokens: list[int], frames: int) -> bool:
+        if fits := self._fits(tokens, frames):
             return fits
-        seconds, count = frames / self.frame_rate, len(self.tokens[index])
-        self._leave_out(index, f"{seconds:.2f} s of audio is too short for its {count} tokens")
+        seconds = frames / self.frame_rate
+        too_short = f"{seconds:.2f} s of audio is too short for its {len(tokens)} tokens"
+        self._leave_out(index, TOO_LONG if seconds > MAX_SECONDS else too_short)
         return False
 
     def _leave_out(self, index: int, reason: str) -> None:
         if index not in self.left_out and len(self.left_out) < MAX_NAMED:
-            utterance = self.utterances[index]
-            log.warning("%s: leaving out %s: %s", utterance.origin, utterance.id, reason)
+            log.warning("%s", replace(self.utterances[index], problem=reason).complaint)
         self.left_out.add(index)
 
 
@@ -253,7 +262,7 @@ def _target_fields(config: CfgNode, utterances: Sequence[Utterance]) -> list[str
     fields = ["translation", "text"][: 2 if config.model_conf.asr_weight else 1]
     for each in utterances:
         if not each.translation:
-            mend = f"add {each.id}.translation" if each.member else "give [translation, transcript]"
+            mend = f"add {each.id}.translation" if each.member else "give it one, or drop it"
             raise UserError(f"{each.origin}: no translation; {mend}")
         if "text" in fields and not each.text:
             raise UserError(f"{each.origin}: no transcript, which an asr_weight above 0 needs")

@@ -9,6 +9,7 @@ from paddle_u2.files import read_text
 
 BLANK, UNK, EOS, SPACE = "<blank>", "<unk>", "<eos>", "<space>"
 WENET_EOS = "<sos/eos>"
+MAX_VOCABULARY_BYTES = 1 << 25  # two million words
 
 
 def normalize(text: str) -> str:
@@ -19,7 +20,9 @@ def normalize(text: str) -> str:
 def read_vocabulary(path: Path) -> list[str]:
     """Tokens by id. As in PaddleSpeech, a missing blank goes first and a missing eos last."""
     # Not str.split: a wide or no-break space can be a token.
-    lines = unicodedata.normalize("NFC", read_text(path)).split("\n")
+    lines = unicodedata.normalize("NFC", read_text(path, MAX_VOCABULARY_BYTES)).split("\n")
+    if damaged := [number for number, line in enumerate(lines, 1) if "\0" in line]:
+        raise UserError(f"{path}:{damaged[0]}: this is not UTF-8 text; save it as UTF-8")
     rows = [fields for line in lines if (fields := re.findall(r"[^ \t]+", line))]
     if not rows:
         raise UserError(f"{path}: the vocabulary is empty")

@@ -193,7 +193,7 @@ def test_manifests_in_a_folder_or_alone():
     Path("first/manifest.dev").rename("first/manifest.dev.raw")
     assert prepare("first") == 0
     assert splits()["dev"] == read_manifest("first/manifest.dev.raw")
-    assert prepare("first/manifest.train") == 0
+    assert prepare("first/manifest.train", "--overwrite") == 0
     assert set(everything()) == set(read_manifest("first/manifest.train"))
 
 
@@ -206,7 +206,9 @@ def test_bad_recordings_are_named_and_the_rest_is_done(capsys):
     assert prepare("kaldi") == 1
     report, log = capsys.readouterr()
     assert all(f"left out 'u{n}'" in log and f"/{n}.wav" in log for n in (0, 2, 4, 6))
-    assert sum(int(row.split()[-1]) for row in report.splitlines()[1:4]) == 4
+    assert "Left out: 4, listed in out/left_out.txt" in report
+    assert "1  No such file or directory" in report
+    assert Path("out/left_out.txt").read_text() == log
     assert len(everything()) == 8
 
 
@@ -232,7 +234,7 @@ def test_a_failed_run_leaves_the_old_result_and_can_be_repeated(monkeypatch, fai
         with monkeypatch.context() as patch:
             patch.setattr(Tokenizer, "save", fail)
             assert prepare("kaldi", "--run_commands", "--unit_type", "word") in (2, 130)
-        assert not before or contents("out") == before
+        assert contents("out") == before
         assert prepare("kaldi", "--run_commands") == 0
 
 
@@ -244,7 +246,8 @@ def test_a_failed_run_leaves_the_old_result_and_can_be_repeated(monkeypatch, fai
         ("kaldi", "my wavs", "not made by prepare"),
         ("kaldi", "my wavs/0.wav", "not made by prepare"),
         ("kaldi", "foreign", "not ours"),
-        ("my wavs", "new", "no layout"),
+        ("my wavs", "new", "no data in a known layout"),
+        ("kaldi/text", "out", "add --overwrite"),
         ("nowhere", "new", "does not exist"),
     ],
 )

@@ -7,7 +7,7 @@ from paddle_u2.audio.cmvn import Cmvn
 from paddle_u2.audio.fbank import Fbank
 from paddle_u2.audio.features import FeatureExtractor
 from paddle_u2.data.features import load_features
-from paddle_u2.data.manifest import Utterance
+from paddle_u2.data.utterance import Utterance
 from paddle_u2.errors import UserError
 
 MATRIX = np.random.default_rng(0).normal(size=(20, 3)).astype(np.float32)

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddle_u2.data.manifest import Utterance, read_manifest, write_manifest
+from paddle_u2.data.manifest import read_manifest, write_manifest
+from paddle_u2.data.utterance import Utterance
 from paddle_u2.errors import UserError
 
 RAW = {"utt": "a", "feat": "/a.wav", "feat_shape": [1.5], "text": "one"}
@@ -38,6 +39,18 @@ def touch(path):
             Utterance("a", Path("/a.wav"), "one", duration=1.5, translation="eins"),
         ),
         (FORMATTED, Utterance("a", Path("/f.ark:12"), "one", "s", 2.5, translation="eins")),
+        (
+            {"audio_filepath": "/x/a.wav", "text": "one", "duration": 2, "offset": 1.5},
+            Utterance("x/a-1.5", Path("/x/a.wav"), "one", None, 2, 1.5, 3.5),
+        ),
+        (
+            {"audio_filepath": "/a.wav", "text": "one", "duration": 2, "speaker": 3},
+            Utterance("a", Path("/a.wav"), "one", "3", 2),
+        ),
+        (
+            {"File_Name": "/a.wav", "audio": {}, "transcription": "one", "translation": "eins"},
+            Utterance("a", Path("/a.wav"), "one", translation="eins"),
+        ),
         ({"key": 7, "wav": "/a.wav", "txt": "e\u0301  a"}, Utterance("7", Path("/a.wav"), "é a")),
         (
             {"key": "a", "wav": "/a.wav", "txt": "", "start": 1, "end": 3},
@@ -82,7 +95,7 @@ def test_two_outside_bases_are_ambiguous_but_the_manifest_s_folder_wins(tmp_path
     monkeypatch.chdir(touch(tmp_path / "recipe/a.wav").parent)
     assert read_manifest(manifest)[0].source == tmp_path / "recipe/a.wav"
     monkeypatch.chdir(touch(tmp_path / "elsewhere/a.wav").parent)
-    with pytest.raises(UserError, match=r"m:1: a\.wav is both in"):
+    with pytest.raises(UserError, match=r"m:1: a\.wav could be"):
         read_manifest(manifest)
     own = touch(tmp_path / "recipe/data/a.wav")
     assert read_manifest(manifest)[0].source == own
@@ -100,9 +113,9 @@ def test_a_written_folder_can_be_moved(tmp_path):
     ("line", "message"),
     [
         (json.dumps(RAW), "'a' is also at .*m:1"),
-        ('{"utt": "b", "feat": "b.wav"}', "'text' or 'txt' is missing"),
-        ('{"feat": "b.wav", "text": ""}', "'utt' or 'key' is missing"),
-        ('{"utt": "b", "text": ""}', "'feat' or 'wav' is missing"),
+        ('{"utt": "b", "feat": "b.wav"}', "'text' is missing"),
+        ('{"feat": "a.wav", "text": ""}', "'a' is also at .*m:1"),
+        ('{"utt": "b", "text": ""}', "names no recording"),
         ('{"utt": "b", "feat": "b.wav", "te', "not JSON"),
         ("[" * 100000, "not JSON"),
         (json.dumps(RAW | {"feat_shape": [float("nan")]}), "must be a number"),
@@ -132,5 +145,5 @@ def test_any_value_gives_a_result_or_one_line(tmp_path_factory, row, key, value)
     try:
         assert len(read_manifest(path)) == 1
     except UserError as error:
-        assert str(error).startswith(f"{path}:1: ")
+        assert str(error).startswith((f"{path}:1: ", f"{path} has no transcripts"))
         assert "\n" not in str(error)

@@ -4,9 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddle_u2.data.manifest import Utterance
-from paddle_u2.data.splitting import complete_splits
+from paddle_u2.data import splitting
+from paddle_u2.data.utterance import Utterance
 from paddle_u2.errors import UserError
+
+
+def complete_splits(given):
+    return splitting.complete_splits(given)[0]
 
 
 def corpus(sizes):

@@ -107,10 +107,16 @@ def test_a_transcript_too_long_for_its_audio_is_named_and_counted(load, row, cap
     data = load(rows)
     assert texts(data) == texts(data, 1) == ["a" * 6]
     assert data.left_out == {1, 2}
-    assert caplog.text.count("manifest:2: leaving out long: 0.50 s of audio is too short") == 1
+    assert caplog.text.count("manifest:2: left out 'long': 0.50 s of audio is too short") == 1
     assert len(texts(load(rows[:2], model_conf={"ctc_weight": 0}))) == 2
     with pytest.raises(UserError, match="no usable utterance"):
         load(rows[1:2])
+
+
+def test_a_recording_too_long_for_attention_is_named_and_counted(load, row, caplog):
+    data = load([row("fits"), row("talk", feat_shape=[3600])])
+    assert (len(texts(data)), data.left_out) == (1, {1})
+    assert "manifest:2: left out 'talk': it lasts over 200 s" in caplog.text
 
 
 def test_neither_speed_nor_joining_loses_an_utterance_that_only_just_fits(load, row):
@@ -134,7 +140,7 @@ def test_unreadable_audio_is_named_and_counted(load, row, tmp_path, caplog, leng
     data = load(rows, batch_size=1)
     assert texts(data) == ["c"]
     assert data.left_out == {0, 1}
-    assert "manifest:1: leaving out a: cannot read" in caplog.text
+    assert "manifest:1: left out 'a': cannot read" in caplog.text
     assert "b.wav: it is cut off" in caplog.text
 
 

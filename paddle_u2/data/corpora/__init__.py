@@ -1,0 +1,1 @@
+"""Published corpora with a layout of their own, which `prepare` knows."""

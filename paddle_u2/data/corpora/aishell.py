@@ -3,9 +3,9 @@
 import logging
 from pathlib import Path
 
-from paddle_u2.data.corpora.tables import read_table
-from paddle_u2.data.manifest import Utterance
+from paddle_u2.data.formats.lines import read_table
 from paddle_u2.data.prepared import SPLITS
+from paddle_u2.data.utterance import Splits, Utterance
 from paddle_u2.errors import UserError
 from paddle_u2.text.vocabulary import normalize
 
@@ -18,13 +18,13 @@ def is_aishell(folder: Path) -> bool:
     return (folder / TRANSCRIPTS).is_file()
 
 
-def read_aishell(folder: Path) -> dict[str, list[Utterance]]:
+def read_aishell(folder: Path) -> Splits:
     """The spaces between words go, as in every published character error rate."""
     audio = folder.absolute() / "wav"
     if not (audio / "train").is_dir():
         raise UserError(f"{audio} has no train/; unpack each speaker's .tar.gz there")
     texts = read_table(folder / TRANSCRIPTS)
-    splits: dict[str, list[Utterance]] = {split: [] for split in SPLITS}
+    splits: Splits = {split: [] for split in SPLITS}
     for split, utterances in splits.items():
         paths = sorted((audio / split).glob("*/*.wav"))
         for path in paths:

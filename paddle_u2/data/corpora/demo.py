@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from paddle_u2.data.manifest import Utterance
+from paddle_u2.data.features import SAMPLE_RATE, as_wav
+from paddle_u2.data.utterance import Splits, Utterance
 from paddle_u2.files import atomic, read_text
 
 DEMO_FOLDER = Path(__file__).parents[1] / "demo"
-SAMPLE_RATE = 16000
 
 
-def read_demo(output: Path) -> dict[str, list[Utterance]]:
+def read_demo(output: Path) -> Splits:
     """Unpack the clips into `output`/audio, and return the utterances of each split."""
     folder = output.resolve() / "audio"
     return {split: list(_unpack(split, folder)) for split in ("train", "dev", "test")}
@@ -36,7 +36,7 @@ def _unpack(split: str, folder: Path) -> Iterator[Utterance]:
     for number, (row, samples) in enumerate(_read_split(split)):
         path = folder / f"{split}-{number:03}.wav"
         with atomic(path) as draft:
-            soundfile.write(draft, samples, SAMPLE_RATE)
+            draft.write_bytes(as_wav(samples))
         yield Utterance(
             id=path.stem,
             source=path,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from paddle_u2.data.corpora.spoken_text import as_spoken
-from paddle_u2.data.manifest import Utterance
+from paddle_u2.data.utterance import Splits, Utterance
 from paddle_u2.errors import UserError
 from paddle_u2.files import read_text
 
@@ -20,9 +20,9 @@ def is_fillets(folder: Path) -> bool:
     return any(folder.glob("script/*/dialogs_en.lua"))
 
 
-def read_fillets(folder: Path, language: str) -> dict[str, list[Utterance]]:
+def read_fillets(folder: Path, language: str) -> Splits:
     """A level's name decides its split, so it is the same in every language."""
-    splits: dict[str, list[Utterance]] = {}
+    splits: Splits = {}
     for level in sorted(folder.absolute().glob("sound/*")):
         split = SPLIT_OF_A_TENTH[zlib.crc32(level.name.encode()) % len(SPLIT_OF_A_TENTH)]
         clips = {path.stem: path for path in level.glob(f"**/{language}/*.ogg")}

@@ -7,7 +7,8 @@ from pathlib import Path
 import yaml
 
 from paddle_u2.data.corpora.spoken_text import as_spoken
-from paddle_u2.data.manifest import Utterance, numbered_lines
+from paddle_u2.data.formats.lines import numbered_lines
+from paddle_u2.data.utterance import Splits, Utterance
 from paddle_u2.errors import UserError
 from paddle_u2.files import read_text
 from paddle_u2.text.vocabulary import normalize
@@ -22,7 +23,7 @@ def is_mustc(folder: Path) -> bool:
     return (folder / "data/train/txt/train.yaml").is_file()
 
 
-def read_mustc(folder: Path) -> dict[str, list[Utterance]]:
+def read_mustc(folder: Path) -> Splits:
     """Translations keep their letter case and punctuation; transcripts do not."""
     data = folder.absolute() / "data"
     suffixes = {path.suffix for path in data.glob("train/txt/train.??")} - {".en"}

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from paddle_u2.data.manifest import Utterance
+from paddle_u2.data.utterance import Splits, Utterance
 from paddle_u2.errors import UserError
 from paddle_u2.text.vocabulary import normalize
 
@@ -21,7 +21,7 @@ def is_ted_en_zh(folder: Path) -> bool:
     return (folder / PARTS["train"][0]).is_file()
 
 
-def read_ted_en_zh(folder: Path) -> dict[str, list[Utterance]]:
+def read_ted_en_zh(folder: Path) -> Splits:
     return {
         split: _read_part(folder / table, folder.absolute() / clips)
         for split, (table, clips) in PARTS.items()

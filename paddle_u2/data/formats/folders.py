@@ -1,0 +1,38 @@
+"""Folders whose transcripts lie beside the recordings."""
+
+from pathlib import Path
+
+from paddle_u2.data.formats.lines import is_text, numbered_lines, read_table
+from paddle_u2.data.formats.recordings import is_audio, plain_name, walk
+from paddle_u2.data.utterance import NO_TRANSCRIPT, Utterance
+from paddle_u2.text.vocabulary import normalize
+
+TEXT_SUFFIXES = (".txt", ".lab")
+
+
+def read_folder(root: Path) -> list[Utterance]:
+    """Each NAME.wav has a NAME.txt, or as in LibriSpeech a line in its folder's .trans.txt.
+    The first folder below `root` is the speaker. With no transcript at all, there are none."""
+    utterances = []
+    for folder, files in walk(root):
+        inner, home = folder.relative_to(root).parts, folder.absolute()
+        speaker = normalize(inner[0]) if inner else None
+        recordings = [(plain_name(name), home / name) for name in files if is_audio(name)]
+        if tables := [folder / name for name in files if name.endswith(".trans.txt")]:
+            sources = dict(recordings[::-1])
+            for id, (origin, text) in (row for each in tables for row in read_table(each).items()):
+                source = sources.get(id) or home / f"{id}.flac"
+                reader = home.parent.name  # SPEAKER/CHAPTER/
+                utterances.append(Utterance(id, source, normalize(text), reader, origin=origin))
+            continue
+        names = (name for name in files if name.lower().endswith(TEXT_SUFFIXES))
+        texts = {plain_name(name[:-4]): folder / name for name in names}
+        for name, source in recordings:
+            lines = numbered_lines(texts[name]) if name in texts else ()
+            text = normalize(" ".join(line.value for line in lines))
+            id, origin = plain_name("/".join([*inner, source.name])), str(texts.get(name, source))
+            problem = "" if text else NO_TRANSCRIPT
+            if not is_text(id):
+                problem = "its name is not UTF-8; rename it"
+            utterances.append(Utterance(id, source, text, speaker, origin=origin, problem=problem))
+    return utterances if any(each.text for each in utterances) else []

@@ -1,0 +1,150 @@
+"""Named fields as an utterance, whether they are a line of JSON or a row of a spreadsheet."""
+
+import json
+import math
+import re
+import reprlib
+import sys
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+
+from paddle_u2.audio.member import Member
+from paddle_u2.data.formats.lines import Line, is_text
+from paddle_u2.data.formats.recordings import Finder, plain_name
+from paddle_u2.data.utterance import NO_TRANSCRIPT, STORED, STORED_FRAMES_A_SECOND, Utterance
+from paddle_u2.errors import UserError
+from paddle_u2.text.vocabulary import normalize
+
+# What people call each field, less letter case, spaces and marks. In JSON the first one wins.
+NAMES = {
+    "id": "utt key id uttid utteranceid",
+    "audio": "feat wav audiofilepath filename path filepath file audio audiopath audiofile "
+    "audiofilename wavpath wavfile wavfilename soundfile recording clip",
+    "text": "text txt sentence transcript transcription words wrd",
+    "translation": "translation",
+    "speaker": "utt2spk speaker speakerid spk spkid clientid",
+    "start": "start offset starttime begin begintime",
+    "end": "end endtime stop",
+    "duration": "duration",
+    "split": "split",
+    "shape": "featshape shape",
+    "member": "member",
+}
+FIELDS = {name: field for field, names in NAMES.items() for name in names.split()}
+FILETYPES = ("sound", "mat", "npy")
+CLOCK = re.compile(r"(\d{1,3}):(\d\d?):(\d\d(?:\.\d*)?)")
+MAX_NAME = 100
+MAX_LENGTH = 10**9  # in seconds or frames
+MAX_ARCHIVE_BYTES = 2**50
+
+Record = tuple[str, dict[str, Any]]  # FILE:LINE, and the values by the keys of NAMES
+
+
+def squeezed(name: str) -> str:
+    return re.sub(r"[\W_](s|secs?|seconds)\W*$|[\W_]", "", name[:MAX_NAME].lower())
+
+
+def json_records(lines: Iterable[Line]) -> Iterator[Record]:
+    """Of PaddleSpeech (raw or formatted), WeNet, NeMo or Hugging Face."""
+    for origin, line in lines:
+        try:
+            row = json.loads(line)
+        except (ValueError, RecursionError):
+            row = None
+        if not isinstance(row, dict):
+            raise UserError(f"{origin}: this is not JSON with one whole object on each line")
+        match row:
+            case {"input": [dict(sound), *_], "output": list(targets)}:
+                row |= sound
+                row["text"] = [each.get("text") if type(each) is dict else each for each in targets]
+        if row.get("filetype", "sound") not in FILETYPES:
+            kind = reprlib.repr(row["filetype"])
+            raise UserError(f"{origin}: filetype {kind} is not one of {', '.join(FILETYPES)}")
+        yield origin, {field: row[key] for field, key in _keys(tuple(row))}
+
+
+@lru_cache(64)
+def _keys(keys: tuple[str, ...]) -> list[tuple[str, str]]:
+    """(field, key), with the key that wins last."""
+    given = {squeezed(key): key for key in keys}
+    return [(FIELDS[name], given[name]) for name in reversed(FIELDS) if name in given]
+
+
+def as_utterance(origin: str, row: dict[str, Any], find: Finder) -> Utterance:
+    try:
+        return _utterance(origin, row, find)
+    except UserError as error:
+        raise UserError(f"{origin}: {error}") from None
+
+
+def _utterance(origin: str, row: dict[str, Any], find: Finder) -> Utterance:
+    if not (name := _string(row, "audio")):
+        raise UserError("it names no recording; give its 'path'")
+    if "text" not in row and "translation" not in row:
+        raise UserError("the field 'text' is missing")
+    if isinstance(texts := row.get("text"), list):
+        if len(texts) not in (1, 2):
+            raise UserError("expected a transcript, or a translation and a transcript")
+        row.update(zip(("text", "translation"), texts[::-1], strict=False))
+    if (shape := row.get("shape")) and isinstance(shape, list):
+        row["shape"] = shape[0]
+    text, translation = _string(row, "text"), _string(row, "translation")
+
+    start, end, duration = _number(row, "start"), _number(row, "end"), _number(row, "duration")
+    if end is None and start is not None and duration:
+        end = start + duration
+    if end is not None:
+        if end <= (start or 0):
+            raise UserError("'end' must come after 'start'")
+        duration = end - (start or 0)
+    if (length := _number(row, "shape")) is not None:
+        duration = length / STORED_FRAMES_A_SECOND if STORED.fullmatch(name) else length
+    speaker = _string(row, "speaker")
+    return Utterance(
+        id=_string(row, "id") or plain_name(name).lstrip("./") + (f"-{start}" if start else ""),
+        source=find(name),
+        text=normalize(text or ""),
+        speaker=sys.intern(normalize(speaker)) if speaker else None,
+        duration=duration,
+        start=start,
+        end=end,
+        translation=translation and normalize(translation),
+        origin=origin,
+        member=_member(row.get("member")),
+        # An empty string says that nothing is spoken. A blank cell says nothing.
+        problem=NO_TRANSCRIPT if text is None and ("text" in row or not translation) else "",
+    )
+
+
+def _string(row: dict[str, Any], field: str) -> str | None:
+    if (value := row.get(field)) is None:
+        return None
+    if type(value) not in (str, int):
+        raise UserError(f"'{field}' must be a string, not {reprlib.repr(value)}")
+    if not is_text(value := str(value)):
+        raise UserError(f"'{field}' holds an escape that is not valid Unicode text")
+    return value
+
+
+def _number(row: dict[str, Any], field: str) -> float | None:
+    if (value := row.get(field)) is None:
+        return None
+    try:
+        clock = isinstance(value, str) and CLOCK.fullmatch(value)
+        number = int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3]) if clock else value
+        number = float(number)
+    except (ValueError, TypeError, OverflowError):
+        number = math.nan
+    if not 0 <= number <= MAX_LENGTH:
+        raise UserError(f"'{field}' must be a number, like 62.5 or 0:01:02.5, not {value!r:.40}")
+    return number
+
+
+def _member(value: object) -> Member | None:
+    match value:
+        case None:
+            return None
+        case [int(offset), int(size)] if 0 <= offset <= offset + size <= MAX_ARCHIVE_BYTES:
+            return Member(offset, size)
+    raise UserError(f"'member' must be [offset, size] in bytes, not {reprlib.repr(value)}")
