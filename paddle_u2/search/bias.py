@@ -71,7 +71,7 @@ class Bias:
             # Hotwords are often names that the language model lacks, and the list spells them.
             refund = sum(map(self.spelling_cost, words)) if weight > 0 else 0
             bonus = weight * hotwords.length(words, speller.by_words)
-            bonuses[f" {' '.join(words)} ".encode()] = bonus + refund
+            bonuses[f" {' '.join(words)} ".encode(errors="replace")] = bonus + refund
         return bonuses, unspelt
 
     def _with_list(self, place: int, bonuses: dict[bytes, float]) -> "Bias":

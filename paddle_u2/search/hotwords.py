@@ -20,7 +20,9 @@ MAX_FILE_BYTES = 16 << 20
 LETTER, WORD = 1 / 3, 3 / 4
 
 SEPARATORS = "\t,;:，；："
-WEIGHTED = re.compile(rf"(.*?)([{SEPARATORS}])( *\"?([-+]?(?:\d+[.,]?|[.])\d*)\"?)")
+WEIGHTED = re.compile(
+    rf"(.*?)([{SEPARATORS}])( *\"?([-+]?(?:\d+[.,]?|[.]\d)\d*(?:[eE][-+]?\d+)?)\"?)"
+)
 HEADER = re.compile(
     r"\W*(hot ?word|key ?word|word|phrase|term)s?\W+(weight|score|boost)s?\W*", re.I
 )
@@ -47,7 +49,7 @@ def read_hotwords(path: Path) -> Iterator[Entry]:
     for origin, phrase, row in rows:
         weight = None
         if row and row[2] in signs:
-            phrase, weight = row[1], float(row[4].replace(",", ".").rstrip(".") or 0)
+            phrase, weight = row[1], float(row[4].replace(",", "."))
         if "\t" in (phrase := phrase.strip().strip('"')):
             raise UserError(f"{origin}: only a weight may follow a tab, and that is a number")
         yield phrase, weight, origin

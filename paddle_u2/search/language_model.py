@@ -79,7 +79,11 @@ def load_language_model(
     model = LanguageModel(ngrams, sealed(lexicon), tokens, context, end, unknown, *weights)
 
     def spelling_cost(word: str) -> float:
-        return 0 if of_tokens or fold(word) in ids else -weight * UNKNOWN_BYTE * len(word.encode())
+        return (
+            0
+            if of_tokens or fold(word) in ids
+            else -weight * UNKNOWN_BYTE * len(word.encode(errors="replace"))
+        )
 
     return model, spelling_cost
 
