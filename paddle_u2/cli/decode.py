@@ -130,7 +130,7 @@ def _write(
     runs: list["Evaluation"], tokenizer: "Tokenizer", outputs: "Outputs", heading: str
 ) -> str:
     """Write the files, and return the table."""
-    from paddle_u2.evaluation import result_files, tables
+    from paddle_u2.evaluation import page, plots, result_files, tables
     from paddle_u2.evaluation.translation_scores import score_translations
 
     if runs[0].settings.translates:
@@ -138,16 +138,12 @@ def _write(
         for each, path in zip(scored, outputs.results, strict=True):
             result_files.write_translations(*each, path)
         if outputs.plot:
-            from paddle_u2.evaluation.plots import plot_translations
-
-            plot_translations(scored, outputs.plot)
+            plots.plot_translations(scored, outputs.plot)
         return tables.translation_table(scored)
     for evaluation, path in zip(runs, outputs.results, strict=True):
         result_files.write_transcripts(evaluation, path)
     if outputs.page:
-        from paddle_u2.evaluation.page import write_page
-
-        write_page(runs, heading, outputs.page)
+        page.write_page(runs, heading, outputs.page)
     return tables.error_table(runs)
 
 

@@ -26,7 +26,7 @@ def paired_intervals(counts: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     spread = _rates(np.hstack(sums)).std(1) * (size / (size - 1)) ** 0.5
     # Not percentiles: with five blocks, those hold the truth only nine times in ten, or less.
     bounds = _rates(counts.sum(0))[:, None] + np.outer(spread * _student_t(size - 1), [-1, 1])
-    return np.maximum(bounds, [[0], [0], [-np.inf]])
+    return np.maximum(bounds, [[0.0], [0.0], [-np.inf]])
 
 
 def _rates(sums: np.ndarray) -> np.ndarray:

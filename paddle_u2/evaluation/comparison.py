@@ -20,7 +20,7 @@ def comparison_table(pairs: Sequence[Pair], scoring: Scoring, name_a: str, name_
     drawn = f"{len(speakers)} speakers."
     if len(speakers) < MIN_BLOCKS or not all(speakers):
         blocks = np.arange(len(pairs))
-        drawn = f"utterances. To resample speakers, give a --manifest with {MIN_BLOCKS} or more."
+        drawn = f"utterances. Speakers need a --manifest that names {MIN_BLOCKS} or more."
     spans, verdict = ["-"] * 3, "Too few utterances for an interval."
     if len(pairs) >= MIN_BLOCKS:
         intervals = 100 * paired_intervals(counts, blocks)

@@ -54,11 +54,13 @@ class Outputs:
             )
         for path in self.paths:
             require_replaceable(path)
-            if path.exists() and (path.samefile(manifest) or not _is_earlier_output(path)):
+            if path.exists() and not _is_earlier_output(path, manifest):
                 raise UserError(f"{path} exists, and is not an output of decode; use another name")
             path.parent.mkdir(parents=True, exist_ok=True)
 
 
-def _is_earlier_output(path: Path) -> bool:
+def _is_earlier_output(path: Path, manifest: Path) -> bool:
+    if path.is_dir() or path.samefile(manifest):  # a manifest may have a field named "hyp"
+        return False
     with path.open("rb") as file:
         return bool(EARLIER_OUTPUT.match(file.readline(MAX_FIRST_LINE_BYTES)))

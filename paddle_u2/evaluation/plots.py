@@ -3,13 +3,15 @@
 import io
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from paddle_u2.evaluation.evaluate import Evaluation
 from paddle_u2.evaluation.translation_scores import METRIC_TITLES, ScoredTranslations
 from paddle_u2.files import atomic
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 def plot_translations(runs: Sequence[ScoredTranslations], path: Path) -> None:
@@ -37,7 +39,9 @@ def errors_as_svg(runs: Sequence[Evaluation], percents: Mapping[str, Sequence[fl
     return text.getvalue()
 
 
-def _start(delay: str, quality: str) -> tuple[Figure, Axes]:
+def _start(delay: str, quality: str) -> tuple["Figure", "Axes"]:
+    from matplotlib.figure import Figure
+
     figure = Figure(figsize=(6.4, 4), layout="constrained")
     axes = figure.subplots()
     axes.set(xlabel=f"{delay} (ms); labels are chunk sizes", ylabel=quality)
@@ -46,7 +50,7 @@ def _start(delay: str, quality: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _curve(axes: Axes, points: Iterable[tuple[float | None, float, str]], **style: str) -> None:
+def _curve(axes: "Axes", points: Iterable[tuple[float | None, float, str]], **style: str) -> None:
     known = sorted((x, y, label) for x, y, label in points if x is not None)
     axes.plot([each[0] for each in known], [each[1] for each in known], "o-")[0].set(**style)
     for number, (x, y, label) in enumerate(known):

@@ -86,8 +86,8 @@ class Scoring:
 
     def count(self, reference: str, hypothesis: str) -> ErrorCounts:
         wanted, heard = self.units(reference), self.units(hypothesis)
-        kinds = [kind for kind, _, _ in Levenshtein.editops(wanted, heard).as_list()]
-        return ErrorCounts(*map(kinds.count, ("replace", "insert", "delete")), len(wanted))
+        count = [edit[0] for edit in Levenshtein.editops(wanted, heard).as_list()].count
+        return ErrorCounts(count("replace"), count("insert"), count("delete"), len(wanted))
 
     def tally(self, reference: str, *hypotheses: str) -> list[int]:
         """The reference's length, then each hypothesis's number of errors."""
@@ -108,7 +108,7 @@ def edits(wanted: list[str], heard: list[str]) -> list[Edit]:
     """The errors that `Scoring.count` counts, in order."""
     return [
         (at, "" if kind == "insert" else wanted[at], "" if kind == "delete" else heard[other])
-        for kind, at, other in Levenshtein.editops(wanted, heard).as_list()
+        for kind, at, other, *_ in Levenshtein.editops(wanted, heard).as_list()
     ]
 
 

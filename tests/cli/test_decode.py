@@ -6,6 +6,7 @@ import pytest
 import soundfile
 
 from paddle_u2.cli.main import main
+from paddle_u2.search import hotwords
 
 
 def read_rows(path):
@@ -138,3 +139,22 @@ def test_case_and_punctuation_count_only_on_request(decode, manifest, tmp_path, 
         summary = json.loads((tmp_path / "out.err").read_text())
         assert (summary["ignored"], summary["err_sum"]) == (ignored, errors)
         assert read_rows(tmp_path / "out.jsonl")["a"]["refs"] == ["Yes!"]
+
+
+def test_hotwords_are_read_once_and_steer_every_chunk_size(decode, manifest, tmp_path, monkeypatch):
+    reads, read = [], hotwords.read_hotwords
+    monkeypatch.setattr(hotwords, "read_hotwords", lambda path: reads.append(path) or read(path))
+    (tmp_path / "hot.txt").write_text("S\n")
+    flags = "--hotwords", tmp_path / "hot.txt", "--hotword_weight", 20, "--chunk-size", "full,4"
+    assert decode("--manifest", manifest, *flags) == 0
+    assert len(reads) == 1
+    for label in "full", "chunk4":
+        assert "S" in read_rows(tmp_path / f"out.{label}.jsonl")["a"]["hyps"][0].split()
+
+
+def test_a_spreadsheets_missing_recording_counts_as_errors(decode, manifest, tmp_path, capsys):
+    (tmp_path / "list.csv").write_text('path,sentence\na.flac,Yes.\ngone.flac,"No, thanks."\n')
+    assert decode("--manifest", tmp_path / "list.csv") == 1
+    assert "gone.flac" in capsys.readouterr().err
+    summary = json.loads((tmp_path / "out.err").read_text())
+    assert (summary["err_sum"], summary["ref_len"], len(summary["failed"])) == (2, 3, 1)

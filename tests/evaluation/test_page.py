@@ -71,6 +71,9 @@ def test_speakers_confusions_and_passes_lead_to_their_utterances(show):
         ["s1", "2", "4", "25.00", "1", "0", "0"],
     ]
     assert table(page, "confusions")[0] == ["cat", "cap", "2", "33.3"]
+    page.select_option("#kind", "ins")
+    assert table(page, "confusions") == [["∅", "off", "1", "16.7"]]
+    page.select_option("#kind", "")
     assert listed(page) == ["u4", "u2", "u3"]
     words = page.locator("article").nth(1).locator(".line > span").all_inner_texts()
     assert words == ["a", "cat\ncap", "ran", "∅\noff"]
