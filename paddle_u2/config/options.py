@@ -1,6 +1,7 @@
 """Checks a yaml section against the signature that it feeds, so no key is listed twice."""
 
 import inspect
+import math
 import reprlib
 import types
 import typing
@@ -54,8 +55,9 @@ def _fits(value: object, annotation: Any) -> bool:
     if origin in (Sequence, list):
         return isinstance(value, list | tuple) and all(_fits(v, arguments[0]) for v in value)
     if annotation in (int, float):
-        is_number = isinstance(value, int | annotation) and not isinstance(value, bool)
-        return is_number and value == value  # NaN would pass most checks of a range
+        if isinstance(value, float):
+            return annotation is float and not math.isnan(value)  # it would pass most ranges
+        return isinstance(value, int) and not isinstance(value, bool) and abs(value) < 2**63
     if annotation is bool:
         return value in (True, False)
     if (origin or annotation) in (str, dict, type(None)):

@@ -32,8 +32,9 @@ def parse_yaml(text: str, origin: str) -> Any:
         return plain(_Loader(text).get_single_data())
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        indent = re.match(r"\s*", [*text.split("\n")[line:], ""][0])
-        cause = "indent with spaces, not tabs" if indent and "\t" in indent[0] else error.problem
+        near = "\n".join(text.split("\n")[max(line - 1, 0) : line + 1])
+        is_tabbed = re.search(r"^ *\t|\xa0", near, re.MULTILINE)
+        cause = "use plain spaces, not tabs or no-break ones" if is_tabbed else error.problem
         raise UserError(f"{origin}:{line + 1}: not valid yaml: {cause}") from None
     except Exception as error:  # PyYAML's converters raise what they like, as at `!!int x`
         raise UserError(f"{origin}: not valid yaml: {' '.join(str(error).split())}") from None

@@ -12,9 +12,17 @@ from paddle_u2.nn.attention import Attention, Keys
 from paddle_u2.nn.convolution import ConvolutionModule
 from paddle_u2.nn.feed_forward import FeedForward
 
-# Far above any published model. A mistyped size would otherwise take all memory.
-MAX_SIZES = {"attention_heads": 256, "linear_units": 65536, "num_blocks": 256, "output_size": 8192}
-MAX_SIZES |= {"r_num_blocks": 256, "cnn_module_kernel": 1024, "max_chunk_size": 100_000}
+# The upper sizes are far above any published model. A mistyped one would take all memory.
+RANGES = {
+    "attention_heads": (1, 256),
+    "cnn_module_kernel": (1, 1024),
+    "layer_norm_eps": (0, 0.001),  # as Paddle demands
+    "linear_units": (1, 65536),
+    "max_chunk_size": (1, 100_000),
+    "num_blocks": (1, 256),
+    "output_size": (1, 8192),
+    "r_num_blocks": (0, 256),
+}
 
 
 @dataclass(frozen=True)
@@ -33,10 +41,9 @@ class StackDesign:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if name in MAX_SIZES or name.endswith("_rate"):
-                low = int(name in MAX_SIZES and name != "r_num_blocks")
-                if not low <= value <= (high := MAX_SIZES.get(name, 1)):
-                    raise UserError(f"{self.section}: {name} must be {low} to {high}, not {value}")
+            low, high = RANGES.get(name, (0, 1))
+            if (name in RANGES or name.endswith("_rate")) and not low <= value <= high:
+                raise UserError(f"{self.section}: {name} must be {low} to {high}, not {value}")
 
 
 class Context(NamedTuple):

@@ -41,8 +41,8 @@ class MaskedBatchNorm(nn.BatchNorm1D):
 class ConvolutionModule(nn.Layer):
     def __init__(self, width: int, kernel: int, activation: str, norm: str, causal: bool) -> None:
         super().__init__()
-        if kernel < 1 or not (causal or kernel % 2):
-            raise UserError(f"cnn_module_kernel {kernel} must be positive, and odd unless causal")
+        if not (causal or kernel % 2):
+            raise UserError(f"cnn_module_kernel {kernel} must be odd, unless causal is true")
         self.causal = causal
         self.padding = FilterProperties(kernel, causal=causal).get_convolution_padding()
         self.pointwise_conv1 = Pointwise(width, 2 * width)

@@ -12,6 +12,8 @@ from paddle_u2.errors import UserError
 from paddle_u2.filter_analysis import FilterProperties, stack_filter_properties
 from paddle_u2.nn import ops
 
+MAX_CHANNELS = 8192
+
 
 class FrontEnd(nn.Layer):
     """Maps [batch, frames, input_size] to [batch, fewer frames, width].
@@ -105,18 +107,19 @@ class Conv2dFrontEnd(FrontEnd):
     ) -> None:
         super().__init__()
         self.channels = width if channels is None else channels
-        if self.channels < 1:
-            raise UserError(f"input_layer_conf: channels must be at least 1, not {channels}")
+        if not 1 <= self.channels <= MAX_CHANNELS:
+            raise UserError(f"input_layer_conf: channels must be 1 to {MAX_CHANNELS}")
         if len(kernels) != len(strides) or min([*kernels, *strides], default=0) < 1:
             raise UserError("input_layer_conf needs as many kernels as strides, all positive")
+        window = stack_filter_properties(map(FilterProperties, kernels, strides))
+        self.bins = window.output_length(input_size)
+        if not self.bins or max(strides) > input_size:
+            raise UserError(f"{input_size} feature bins are too few for these kernels and strides")
         layers: list[nn.Layer] = []
         for kernel, stride in zip(kernels, strides, strict=True):
             inputs = self.channels if layers else 1
             layers += [nn.Conv2D(inputs, self.channels, kernel, stride), nn.ReLU()]
         self.conv = nn.Sequential(*layers)
-        self.bins = self.get_filter_properties().output_length(input_size)
-        if not self.bins:
-            raise UserError(f"{input_size} feature bins are too few for kernels {list(kernels)}")
         # Checkpoints call this layer `out.0` after conv2d, and `linear` after the others.
         projection = nn.Linear(self.channels * self.bins, width)
         wrapped = nn.Sequential(projection) if projection_name == "out" else projection

@@ -51,6 +51,7 @@ def test_opts_reach_into_sections(tmp_path):
         ("n_epoch: 3\r\n\r\nn_epoch: 4", "train.yaml:3: .*'n_epoch' is set on line 1 too"),
         ("optim_conf: {lr: 1, lr: 2}", "'lr' is set on line 1 too"),
         ("optim_conf:\n\tlr: 1", "train.yaml:2: .*spaces, not tabs"),
+        ("optim:\xa0adam\nn_epoch: 1", "no-break"),
         ("global_grad_clip: .nan", "global_grad_clip must be"),
         ("vocab_filepath: /dev/zero", "device"),
         ("format_version: 2", "upgrade"),
@@ -108,7 +109,9 @@ def test_a_vocabulary_in_the_yaml_keeps_tokens_that_look_like_values(tmp_path):
     [
         ("encoder_conf", {"num_block": 2}, "encoder_conf: .*did you mean 'num_blocks'"),
         ("encoder_conf", {"input_layer": "conv2d7"}, "unknown input_layer"),
-        ("encoder_conf", {"num_blocks": 0}, "num_blocks"),
+        ("encoder_conf", {"num_blocks": 0}, "num_blocks must be 1 to 256"),
+        ("encoder_conf", {"attention_heads": 0}, "attention_heads"),
+        ("encoder_conf", {"layer_norm_eps": 0.5}, "layer_norm_eps"),
         ("encoder_conf", {"output_size": 10**9}, "output_size must be 1 to"),
         ("encoder_conf", {"dropout_rate": 1.5}, "dropout_rate"),
         ("decoder_conf", {"linear_units": -4}, "linear_units"),

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 
 from paddle_u2.cli.main import main
@@ -28,6 +30,13 @@ def test_shared_tokens_keep_their_rows_and_frozen_parts_stay(recipe, trained, tm
     unchanged = {name for name in encoder if np.array_equal(before[name], after[name])}
     assert unchanged == {name for name in encoder if name.startswith("encoder.embed.")}
     assert new.features == old.features
+
+
+def test_a_bare_checkpoint_is_described_by_the_config_as_in_paddlespeech(recipe, trained, tmp_path):
+    shutil.copy(trained / "model.pdparams", tmp_path / "7.pdparams")
+    flags = ["--config", trained / "model.yaml", "--checkpoint_path", tmp_path / "7"]
+    weights = recipe.train(tmp_path / "exp", *flags, n_epoch=1, **{"optim_conf.lr": 0})
+    np.testing.assert_equal(weights, open_model(trained).read_weights())
 
 
 def test_from_a_wenet_model(recipe, shared, tmp_path):
