@@ -7,7 +7,7 @@ import numpy as np
 
 from paddle_u2.audio.features import FeatureExtractor
 from paddle_u2.data.features import load_features
-from paddle_u2.data.manifest import Utterance
+from paddle_u2.data.utterance import Utterance
 from paddle_u2.engines.protocol import NetworkSpec
 from paddle_u2.errors import UserError
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from paddle_u2.audio.features import FeatureExtractor
 from paddle_u2.config.decoding import DecodeSettings
-from paddle_u2.data.manifest import STORED_FRAMES_A_SECOND, Utterance
+from paddle_u2.data.utterance import STORED_FRAMES_A_SECOND, Utterance
 from paddle_u2.engines.protocol import Engine, NetworkSpec
 from paddle_u2.errors import UserError
 from paddle_u2.evaluation.batches import read_batches

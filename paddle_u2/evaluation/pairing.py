@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from paddle_u2.data.manifest import numbered_lines, read_manifest
+from paddle_u2.data.formats.lines import numbered_lines
+from paddle_u2.data.manifest import read_manifest
 from paddle_u2.errors import UserError
 from paddle_u2.text.vocabulary import UNK, normalize
 

@@ -6,7 +6,7 @@ import pytest
 
 from paddle_u2.cli.main import main
 from paddle_u2.config.decoding import DecodeSettings
-from paddle_u2.data.manifest import Utterance
+from paddle_u2.data.utterance import Utterance
 from paddle_u2.evaluation.evaluate import Evaluation, Transcript
 from paddle_u2.evaluation.page import write_page
 from paddle_u2.text.error_rates import Scoring
