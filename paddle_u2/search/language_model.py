@@ -20,6 +20,7 @@ from paddle_u2.text.vocabulary import SPACE
 
 MAX_WORD_LENGTH = 100  # longer ones are taken as unknown
 MOSTLY = 0.9
+STRAY_PIECES = 20  # words with sentencepiece's mark that a model of words may have
 SPACE_NAMES = (SPACE, WORD_START, "|", "_", "#")  # in models of characters
 
 
@@ -38,36 +39,12 @@ def load_language_model(
     ids = {fold(words[id]): id for id in unigrams.argsort(kind="stable").tolist()}
     start, end, unknown = (ids.pop(each, NONE) for each in ("<s>", "</s>", "<unk>"))
     names = [fold(token) for token in tokenizer.tokens]
-    of_pieces = 20 * sum(word[0] == WORD_START and len(word) > 1 for word in ids) > len(ids)
-    of_characters = sum(len(word) == 1 or word == SPACE for word in ids) >= MOSTLY * len(ids)
-    if of_pieces:
-        fits = len(ids.keys() & names) >= MOSTLY * len(ids)
-    else:
-        written = (word for word in ids if not speller.words(word)[1])
-        fits = any(islice(written, min(len(ids), len(names)) // 10, None))
-    if not fits:
-        raise UserError(
-            f"{path} has words that this model cannot write, such as {list(ids)[-3:]!r:.80}; "
-            "build it from UTF-8 text in the model's language, or in the model's own pieces"
-        )
-    if of_tokens := of_pieces or (of_characters and tokenizer.unit_type == "char"):
+    if of_tokens := _is_of_tokens(list(ids), names, tokenizer, path):
         space = next((name for name in SPACE_NAMES if name in ids), "")
         names = [space if name in (SPACE, WORD_START) else name for name in names]
         tokens = Spellings.of([f"{name} ".encode() for name in names])
     else:
         tokens = speller.spellings(lower=not cased)
-
-    spelt = sorted(
-        (word for word in ids if len(word) <= MAX_WORD_LENGTH), key=lambda word: len(word.encode())
-    )
-    trie, numbers = (
-        Trie.from_strings([word.encode() for word in spelt]),
-        [ids[word] for word in spelt],
-    )
-    lexicon = trie.nodes
-    lexicon["link"], lexicon["score"] = NONE, trie.best_below(unigrams[numbers], NEVER)
-    lexicon["link"][trie.ends] = numbers
-    lexicon["score"][trie.ends] = np.maximum(lexicon["score"][trie.ends], unigrams[numbers])
 
     # A closed vocabulary often lists <unk> as impossible, which would make its words deletions.
     if unknown != NONE and unigrams[unknown] <= NEVER:
@@ -76,16 +53,41 @@ def load_language_model(
     context = ROOT if start == NONE else 1 + start
     unknown_score = UNKNOWN_WORD if unknown == NONE else float(unigrams[unknown])
     weights = unknown_score, weight, float(settings.word_bonus)
-    model = LanguageModel(ngrams, sealed(lexicon), tokens, context, end, unknown, *weights)
+    model = LanguageModel(ngrams, _lexicon(ids, unigrams), tokens, context, end, unknown, *weights)
 
     def spelling_cost(word: str) -> float:
-        return (
-            0
-            if of_tokens or fold(word) in ids
-            else -weight * UNKNOWN_BYTE * len(word.encode(errors="replace"))
-        )
+        is_spelt_out = not of_tokens and fold(word) not in ids
+        return -weight * UNKNOWN_BYTE * len(word.encode(errors="replace")) * is_spelt_out
 
     return model, spelling_cost
+
+
+def _is_of_tokens(words: list[str], tokens: list[str], tokenizer: Tokenizer, path: Path) -> bool:
+    """Whether the model's words are the vocabulary's tokens. Refuses one that cannot fit."""
+    starts = sum(word[0] == WORD_START and len(word) > 1 for word in words)
+    if of_pieces := starts > min(len(words) / 20, STRAY_PIECES):
+        fits = len(set(words) & set(tokens)) >= MOSTLY * len(words)
+    else:
+        written = (word for word in words if not speller_for(tokenizer).words(word)[1])
+        fits = any(islice(written, min(len(words), len(tokens)) // 10, None))
+    if not fits:
+        examples = [word for word in words[:100] if word not in tokens][-3:]
+        raise UserError(
+            f"{path} has words that this model cannot write, such as {examples!r:.80}; "
+            "build it from UTF-8 text in the model's language, or in the model's own pieces"
+        )
+    of_characters = sum(len(word) == 1 or word == SPACE for word in words) >= MOSTLY * len(words)
+    return of_pieces or (of_characters and tokenizer.unit_type == "char")
+
+
+def _lexicon(ids: dict[str, int], unigrams: np.ndarray) -> np.ndarray:
+    spelt = sorted((word.encode() for word in ids if len(word) <= MAX_WORD_LENGTH), key=len)
+    trie, numbers = Trie.from_strings(spelt), [ids[word.decode()] for word in spelt]
+    nodes, scores = trie.nodes, unigrams[numbers]
+    nodes["link"], nodes["score"] = NONE, trie.best_below(scores, NEVER)
+    nodes["link"][trie.ends] = numbers
+    nodes["score"][trie.ends] = np.maximum(nodes["score"][trie.ends], scores)
+    return sealed(nodes)
 
 
 @functools.cache

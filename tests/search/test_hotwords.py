@@ -214,6 +214,11 @@ def test_a_method_that_would_ignore_them_is_refused(method):
         with_hotwords(None, ["new"], DecodeSettings(method), WORDS)
 
 
+def test_a_call_that_has_not_loaded_them_does_not_ignore_them():
+    with pytest.raises(UserError, match="cannot use hotwords"):
+        recognize(FakeEngine(), [], DecodeSettings(hotwords=["new"]))
+
+
 @pytest.mark.parametrize("key", ["hotwords", "lm"])
 def test_a_models_own_yaml_cannot_name_a_file_to_read(key):
     with pytest.raises(UserError, match=f"own yaml cannot set {key}"):
