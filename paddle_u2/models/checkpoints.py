@@ -12,7 +12,7 @@ import numpy as np
 
 from paddle_u2.errors import UserError
 from paddle_u2.files import atomic, read_text
-from paddle_u2.models.pickles import MAX_EXPANSION, Stateful, as_name, read_pickle
+from paddle_u2.models.pickles import Stateful, as_name, naming_damage, read_pickle, spend
 
 Weights = dict[str, np.ndarray]
 
@@ -34,12 +34,8 @@ def read_weights(path: Path) -> Weights:
     """The arrays are read-only."""
     if path.suffix == ".pdopt":
         raise UserError(f"{path} holds an optimiser; give the .pdparams file beside it")
-    with path.open("rb") as file:
-        try:
-            return _arrays(read_pickle(file, _STAND_INS), MAX_EXPANSION * path.stat().st_size)
-        except Exception as error:  # a damaged pickle can raise nearly anything
-            cause = " ".join(str(error).split())[:200] or "it is damaged"
-            raise UserError(f"{path} is not a checkpoint of plain arrays: {cause}") from None
+    with path.open("rb") as file, naming_damage(path, "Paddle") as room:
+        return _arrays(read_pickle(file, _STAND_INS), room)
 
 
 def _arrays(stored: dict[str, Any], room: int) -> Weights:
@@ -48,8 +44,7 @@ def _arrays(stored: dict[str, Any], room: int) -> Weights:
     arrays = {}
     for name, each in stored.items():
         arrays[name] = _array(name, each[1] if isinstance(each, tuple) else each)
-        if (room := room - arrays[name].nbytes) < 0:
-            raise ValueError(f"it unpacks to more than {MAX_EXPANSION} times its size")
+        room = spend(room, arrays[name].nbytes)
     for name, parts in in_pieces.items():
         pieces = [arrays.pop(as_name(piece)) for piece in parts["slices"]]
         arrays[name] = np.concatenate(pieces).reshape(parts["OriginShape"])

@@ -5,8 +5,12 @@ and a crafted array or key crashes it. So this follows the few instructions that
 """
 
 import pickletools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Any
+
+from paddle_u2.errors import UserError
 
 MAX_INSTRUCTIONS = 1_000_000  # a tensor takes about 25
 MAX_ARGUMENTS = 10
@@ -35,6 +39,8 @@ def read_pickle(file: IO[bytes], stand_ins: Mapping[str, Any]) -> dict[str, Any]
     def find(name: str) -> Callable[..., Any]:
         if name == "collections.OrderedDict":
             return lambda: {}
+        if name.startswith("__torch__"):
+            raise ValueError("it is TorchScript; give the checkpoint (final.pt)")
         if name not in stand_ins:
             raise ValueError(f"it asks to run {name[:100]}")
         return stand_ins[name]
@@ -86,6 +92,23 @@ def read_pickle(file: IO[bytes], stand_ins: Mapping[str, Any]) -> dict[str, Any]
     if len(stack) != 1 or not isinstance(stack[0], dict):
         raise ValueError("it holds no dict of names and tensors")
     return stack[0]
+
+
+@contextmanager
+def naming_damage(path: Path, kind: str) -> Iterator[int]:
+    """Yields how many bytes of tensors the file may give."""
+    room = MAX_EXPANSION * path.stat().st_size
+    try:
+        yield room
+    except Exception as error:  # a damaged pickle can raise nearly anything
+        cause = " ".join(str(error).split())[:200] or "it is damaged"
+        raise UserError(f"{path} is not a {kind} checkpoint of plain arrays: {cause}") from None
+
+
+def spend(room: int, size: int) -> int:
+    if size > room:
+        raise ValueError(f"it unpacks to more than {MAX_EXPANSION} times its size")
+    return room - size
 
 
 def as_name(value: object) -> str:

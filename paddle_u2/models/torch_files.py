@@ -11,9 +11,8 @@ from zipfile import ZipFile, is_zipfile
 
 import numpy as np
 
-from paddle_u2.errors import UserError
 from paddle_u2.models.checkpoints import Weights
-from paddle_u2.models.pickles import MAX_EXPANSION, as_name, read_pickle
+from paddle_u2.models.pickles import as_name, naming_damage, read_pickle, spend
 
 _BFLOAT16 = np.dtype("<u2")
 
@@ -55,22 +54,15 @@ _STAND_INS = {
 
 def read_tensors(path: Path, prefix: str = "") -> Weights:
     """The tensors of a saved state dict whose names start with `prefix`. Only those are read."""
-    try:
+    with naming_damage(path, "PyTorch") as room:
         if not is_zipfile(path):
             raise ValueError("it is cut off, or not a zip archive as from PyTorch 1.6 on")
         with ZipFile(path) as archive:
-            return _tensors(archive, prefix, MAX_EXPANSION * path.stat().st_size)
-    except Exception as error:  # a damaged pickle can raise nearly anything
-        cause = " ".join(str(error).split())[:200] or "it is damaged"
-        if "__torch__" in cause:
-            cause = "it is TorchScript; give the checkpoint (final.pt)"
-        raise UserError(f"{path} is not a PyTorch checkpoint of plain tensors: {cause}") from None
+            spend(room, sum(member.file_size for member in archive.infolist()))
+            return _tensors(archive, prefix, room)
 
 
 def _tensors(archive: ZipFile, prefix: str, room: int) -> Weights:
-    too_large = ValueError(f"it unpacks to more than {MAX_EXPANSION} times its size")
-    if sum(member.file_size for member in archive.infolist()) > room:
-        raise too_large
     members = archive.namelist()
     root = PurePosixPath(members[0]).parts[0]
     if f"{root}/byteorder" in members and archive.read(f"{root}/byteorder") != b"little":
@@ -83,8 +75,7 @@ def _tensors(archive: ZipFile, prefix: str, room: int) -> Weights:
             raise ValueError(f"'{name}' is not a tensor; save the model's state_dict() alone")
         if name.startswith(prefix):
             array = view.of(storage(view.storage))
-            if (room := room - array.nbytes) < 0:
-                raise too_large
+            room = spend(room, array.nbytes)
             is_half = array.dtype == _BFLOAT16  # the upper half of a float32
             tensors[name] = (array.astype(np.uint32) << 16).view(np.float32) if is_half else array
     return tensors

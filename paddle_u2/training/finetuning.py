@@ -1,7 +1,8 @@
 """Starts a model from another one's weights, and holds chosen parts still."""
 
 import logging
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from paddle_u2.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
+PART = re.compile(r"^\w+\.\w+(?:\.\d+)?")  # such as encoder.embed, or decoder.decoders.3
 SHAPELESS_KEYS = ("attention_heads", "pos_enc_layer_type", "normalize_before")
 # Parameters with one entry a token, by the end of their name, and the axis of those entries.
 TOKEN_AXES = {"embed.0.weight": 0, "output_layer.weight": 1, "ctc_lo.weight": 1}
@@ -42,7 +44,8 @@ def load_matching_weights(model: U2Model, tokenizer: Tokenizer, source: Bundle) 
             loaded.add(name)
     model.load_weights(weights)
     log.info("Starting from %s.", source.weights)
-    log.info("New: %s", _parts(weights.keys() - loaded) or "no layer")
+    new = {part for name in weights.keys() - loaded for part in PART.findall(name)}
+    log.info("New: %s", ", ".join(sorted(new)) or "no layer")
     log.info("%d of %d tokens keep their rows.", len(shared), len(tokenizer))
 
 
@@ -80,11 +83,3 @@ def freeze(model: U2Model, prefixes: Sequence[str]) -> None:
 def _plain_name(name: str) -> str:
     """A lone decoder and the left one of a pair are the same part."""
     return name.replace("decoder.left_decoder.", "decoder.")
-
-
-def _parts(names: Iterable[str]) -> str:
-    def part(name: str) -> str:
-        first, second, third, *_ = [*name.split("."), ""]
-        return ".".join([first, second, third][: 3 if third.isdigit() else 2])
-
-    return ", ".join(sorted({part(name) for name in names}))
