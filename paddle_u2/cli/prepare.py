@@ -98,5 +98,6 @@ def _text(done: "Preparation", is_plain: bool) -> Iterator[str]:
         yield f"Translations: for {translated} of {len(train)} training utterances"
     yield f"Vocabulary: {len(done.tokenizer)} tokens ({done.tokenizer.unit_type})"
     if unknown := done.unknown_units:
-        commonest = " ".join(unit for unit, _ in unknown.most_common(MOST_SHOWN))
+        units = (unit for unit, _ in unknown.most_common(MOST_SHOWN))
+        commonest = " ".join(unit if unit.isprintable() else ascii(unit) for unit in units)
         yield f"Not in the vocabulary: {len(unknown)}, in {unknown.total()} places: {commonest}"

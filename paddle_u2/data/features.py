@@ -2,6 +2,7 @@
 
 import io
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 import soundfile
@@ -48,7 +49,7 @@ def _read_matrix(source: Path) -> np.ndarray:
         return np.lib.format.open_memmap(source, "r")
     except OSError as error:
         raise UserError(f"cannot read {source}: {error.strerror}") from None
-    except ValueError:
+    except (ValueError, SyntaxError, TokenError):  # its header is Python's syntax
         raise UserError(
             f"cannot read {source}: it is cut off, or not an array of numbers"
         ) from None

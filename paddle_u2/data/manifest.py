@@ -6,14 +6,14 @@ import os
 import re
 from collections.abc import Iterable
 from functools import cache
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
 from paddle_u2.data.formats.folders import read_folder
 from paddle_u2.data.formats.kaldi import SOURCE_FILES, is_kaldi, read_kaldi
 from paddle_u2.data.formats.lines import Line, numbered_lines
-from paddle_u2.data.formats.recordings import NAMES_AHEAD, Finder, is_audio
-from paddle_u2.data.formats.records import as_utterance, json_records
+from paddle_u2.data.formats.recordings import Finder, is_audio
+from paddle_u2.data.formats.records import as_utterances, json_records
 from paddle_u2.data.formats.shards import SHARD_NAME, read_shards
 from paddle_u2.data.formats.spreadsheets import NoHeader, spreadsheet_records
 from paddle_u2.data.prepared import SPLITS, is_prepared
@@ -29,6 +29,7 @@ LIST_NAME = re.compile(
     r".*\.(csv|tsv|jsonl|list|xlsx?|ods)|.*(manifest|train|dev|val|test).*\.json"
     r"|manifest\.[\w-]+(\.raw)?"
 )
+JSON_START = re.compile(r"\s*(\{|\[\s*([\[{]|$))")
 WORKBOOKS = (".xlsx", ".xls", ".ods")
 MAX_NAMED = 20
 
@@ -55,8 +56,8 @@ def read_splits(path: Path, command_output: Path | None = None) -> Splits:
     splits = _read_folder(path, command_output) if path.is_dir() else _read_file(path)
     if not any(splits.values()):
         raise UserError(
-            f"{path} holds no data in a known layout: expected a CSV, TSV or JSON lines file "
-            "with rows, a wav.scp, or recordings with .txt files beside them"
+            f"{path} holds no data in a known layout: expected rows in a CSV, TSV or JSON lines "
+            "file, a wav.scp, or recordings with .txt files beside them"
         )
     for utterances in splits.values():
         check_unique_ids(utterances)
@@ -114,16 +115,14 @@ def _read_file(path: Path) -> Splits:
     lines = chain([first], rest)
     if SHARD_NAME.fullmatch(first.value):
         return {"train": list(read_shards(lines, Finder(path)))}
-    is_json = re.match(r"\s*(\{|\[\s*([\[{]|$))", first.value)
+    is_json = path.suffix == ".jsonl" or JSON_START.match(first.value)
     records = json_records(lines) if is_json else spreadsheet_records(lines)
-    ahead = list(islice(records, NAMES_AHEAD))
-    find = Finder(path, (name for _, row in ahead if isinstance(name := row.get("audio"), str)))
     splits: Splits = {}
-    for origin, row in chain(ahead, records):
-        utterance, split = as_utterance(origin, row, find), "train"
+    for utterance, row in as_utterances(records, path):
+        split = "train"
         if "split" in row and not is_json:
             if not (split := _split_of(row["split"] or "")):
-                raise UserError(f"{origin}: the split must be train, dev or test")
+                raise UserError(f"{utterance.origin}: the split must be train, dev or test")
         elif path.stem == "metadata":  # Hugging Face's, which may lie above the splits' folders
             split = _split_of(os.path.split(str(row["audio"]))[0]) or split
         splits.setdefault(split, []).append(utterance)
@@ -135,7 +134,7 @@ def _read_folder(folder: Path, command_output: Path | None) -> Splits:
         return {"train": read_kaldi(folder, command_output)}
     inside = [each for each in sorted(folder.iterdir()) if not each.name.startswith((".", "~$"))]
     lists = [each for each in inside if LIST_NAME.fullmatch(each.name.lower()) and each.is_file()]
-    if splits := _read_parts(lists, command_output):
+    if splits := _read_parts([each for each in lists if each.suffix not in WORKBOOKS], None):
         return splits
     usual = [each for each in lists if each.stem in ("metadata", "validated")]
     found, refusals = {}, []
@@ -171,7 +170,7 @@ def _read_parts(paths: list[Path], command_output: Path | None) -> Splits:
         plain = [f"manifest.{split}", f"manifest.{split}.raw", split]
         whole = [each for name in plain for each in named if name in (each.name, each.stem)]
         if len(twins := [each.name for each in whole if each.stem == split]) > 1:
-            raise UserError(f"{whole[0].parent} holds {' and '.join(twins)}; name one")
+            raise UserError(f"{whole[0].parent} holds {' and '.join(twins)}; keep one")
         for path in whole[:1] or named:
             read = _read_folder(path, command_output) if path.is_dir() else _read_file(path)
             if any(read.values()):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from paddle_u2.audio.fbank import Fbank
@@ -23,7 +24,7 @@ from paddle_u2.data.prepared import (
     write_index,
 )
 from paddle_u2.data.splitting import complete_splits
-from paddle_u2.data.survey import FBANK, cmvn_stats, survey
+from paddle_u2.data.survey import FBANK, Rates, cmvn_stats, survey
 from paddle_u2.data.utterance import Splits, Utterance
 from paddle_u2.errors import UserError
 from paddle_u2.files import write_text
@@ -50,7 +51,7 @@ class Preparation:
     splits: Splits
     split_note: str  # how sets that the corpus lacked were made
     left_out: list[Utterance]
-    rates: Counter[int | None]
+    rates: Rates
     tokenizer: Tokenizer
     unknown_units: Counter[str]  # in any split, and not in the vocabulary
 
@@ -64,24 +65,20 @@ def prepare(source: str, output: Path, options: Options, progress: ProgressBar) 
         splits, usual_unit = read_corpus(source, output, options.run_commands, options.language)
         if not splits.get("train"):
             raise UserError(f"{source} has no training set; to split one part, give its path")
-        left_out, rates = [], Counter[int | None]()
-        for split, utterances in splits.items():
+        for utterances in splits.values():
             if options.shard_size and any(each.has_stored_features for each in utterances):
                 raise UserError(f"shards hold audio, and {source} has features; drop --shard_size")
             if options.plain_text:
                 utterances[:] = (replace(each, text=as_scored(each.text)) for each in utterances)
-            with progress(split, len(utterances)) as on_progress:
-                found = survey(utterances, on_progress)
-            if found.left_out and not found.kept:
-                first = found.left_out[0]
-                raise UserError(f"{first.origin}: {first.problem}; no other in its set is usable")
-            utterances[:], rates = found.kept, rates + found.rates
-            left_out += found.left_out
-        name_left_out(left_out)
+        unit_type = options.unit_type or usual_unit
+        if options.vocab_size or unit_type == "spm":  # refuses a wrong size before hours of audio
+            alphabet = "".join(sorted({*chain.from_iterable(_targets(splits["train"]))})) or "a"
+            Tokenizer.from_texts(unit_type, [alphabet], options.vocab_size)
+        left_out, rates = _keep_usable(splits, progress)
         splits, split_note = complete_splits(splits)
         if not (texts := list(_targets(splits["train"]))):
             raise UserError(f"{source}: every training transcript is empty")
-        tokenizer = Tokenizer.from_texts(options.unit_type or usual_unit, texts, options.vocab_size)
+        tokenizer = Tokenizer.from_texts(unit_type, texts, options.vocab_size)
 
         write_text(draft / CMVN_FILE, json.dumps(cmvn_stats(splits["train"])) + "\n")
         for split, kept in splits.items():
@@ -95,11 +92,9 @@ def prepare(source: str, output: Path, options: Options, progress: ProgressBar) 
         write_index(draft, tokenizer.unit_type, whole_name)
 
     # Only a limit on its size keeps units of the training set out of the vocabulary.
-    checked = (each for split, each in splits.items() if split != "train" or options.vocab_size)
-    known, unknown = set(tokenizer.tokens), Counter[str]()
-    for text in (text for each in checked for text in _targets(each)):
-        if not known.issuperset(units := tokenizer.tokenize(text)):
-            unknown.update(unit for unit in units if unit not in known)
+    checked = [*splits["dev"], *splits["test"], *(splits["train"] if options.vocab_size else [])]
+    known, units = set(tokenizer.tokens), map(tokenizer.tokenize, _targets(checked))
+    unknown = Counter(unit for unit in chain.from_iterable(units) if unit not in known)
     return Preparation(splits, split_note, left_out, rates, tokenizer, unknown)
 
 
@@ -113,6 +108,21 @@ def cmvn_for(data: PreparedData, fbank: Fbank | None) -> Path:
     if not path.exists():
         write_text(path, json.dumps(cmvn_stats(read_manifest(manifest), fbank)) + "\n")
     return path
+
+
+def _keep_usable(splits: Splits, progress: ProgressBar) -> tuple[list[Utterance], Rates]:
+    """Returns what it takes out of `splits`, and the sample rates of the rest."""
+    left_out, rates = [], Rates()
+    for split, utterances in splits.items():
+        with progress(split, len(utterances)) as on_progress:
+            found = survey(utterances, on_progress)
+        if split == "train" and not found.kept:
+            first = found.left_out[0]
+            raise UserError(f"{first.origin}: {first.problem}; nor can any other row be trained on")
+        splits[split], rates = found.kept, rates + found.rates
+        left_out += found.left_out
+    name_left_out(left_out)
+    return left_out, rates
 
 
 def _targets(utterances: Sequence[Utterance]) -> Iterator[str]:

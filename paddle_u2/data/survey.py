@@ -21,12 +21,14 @@ FBANK = Fbank()
 UTTERANCES_IN_FLIGHT = 256
 MAX_CMVN_UTTERANCES = 5000
 
+Rates = Counter[int | None]  # utterances by sample rate; None for stored features
+
 
 @dataclass(frozen=True)
 class Survey:
     kept: list[Utterance] = field(default_factory=list)  # with their true durations
     left_out: list[Utterance] = field(default_factory=list)  # each with its problem
-    rates: Counter[int | None] = field(default_factory=Counter)  # None for stored features
+    rates: Rates = field(default_factory=Rates)
 
 
 def survey(utterances: Sequence[Utterance], on_progress: Callable[[int], object]) -> Survey:

@@ -51,3 +51,10 @@ def test_unfit_archives_are_named(tmp_path, name):
     cut.write_bytes(cut.read_bytes()[:-12])
     with pytest.raises(UserError, match=name.split(":")[0]):
         load_features(Utterance("a", tmp_path / name), STORED)
+
+
+def test_an_array_with_a_damaged_header_is_a_users_error(tmp_path):
+    np.save(path := tmp_path / "a.npy", np.ones((5, 80), np.float32))
+    path.write_bytes(path.read_bytes().replace(b"80)", b"80("))
+    with pytest.raises(UserError, match="not an array"):
+        load_features(Utterance("a", path), FeatureExtractor(None, None))

@@ -163,12 +163,14 @@ def test_a_list_trains_and_decodes_as_the_manifest_of_loose_files_does():
     flags = [word for key, value in opts.items() for word in ("--opts", key, str(value))]
     assert main(["train", "--config", "demo", "--data", "out", "--output", "exp", *flags]) == 0
     write("all.list", *Path("out/shards").glob("*.tar"))
+    rows = (f"{u.id};talk.flac;{u.start};{u.end};twelve" for u in read_manifest("corpus.jsonl"))
+    write("sheet.csv", "ID;File;Start;End;Text", *rows)
     results = []
-    for manifest in ("all.list", "corpus.jsonl"):
+    for manifest in ("all.list", "corpus.jsonl", "sheet.csv"):
         flags = ["--manifest", manifest, "--result_file", "result.jsonl", "--engine", "eager"]
         assert main(["decode", "--model", "exp", *flags]) == 0
         results.append(sorted(Path("result.jsonl").read_text().splitlines()))
-    assert results[0] == results[1]
+    assert results[0] == results[1] == results[2]
     assert len(results[0]) == 8
 
 

@@ -1,6 +1,7 @@
 """Finds recordings: all those in a folder, or those that a list names."""
 
 import os
+import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -12,8 +13,8 @@ from paddle_u2.data.prepared import is_prepared
 from paddle_u2.data.utterance import STORED
 from paddle_u2.errors import UserError
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".sph", ".opus", ".ogg", ".m4a", ".mp3", ".wma", ".aac")
-AUDIO_SUFFIXES += (".aif", ".aiff", ".amr", ".webm", ".mp4")
+AUDIO_SUFFIXES: tuple[str, ...] = (".wav", ".flac", ".sph", ".opus", ".ogg", ".m4a", ".mp3")
+AUDIO_SUFFIXES += (".wma", ".aac", ".aif", ".aiff", ".amr", ".webm", ".mp4")
 NAMES_AHEAD = 100  # so that a missing first recording is looked for where the others are
 
 
@@ -57,8 +58,9 @@ class Finder:
 
     def __call__(self, name: str) -> Path:
         """A recording that is nowhere shows when it is loaded."""
-        is_absolute = name.startswith("/")
-        if not (self.base or is_absolute):
+        if not name.isascii() and sys.getfilesystemencoding() == "ascii":
+            raise UserError("this locale allows only ASCII in paths; set LC_ALL=C.UTF-8")
+        if not (self.base or name.startswith("/")):
             self.base = self._find_base(name)
             if not self.base and (found := self._by_name.get(plain_name(name))):
                 return _only(name, [each for each in found if each.name == name] or found)

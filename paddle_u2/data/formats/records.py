@@ -4,14 +4,16 @@ import json
 import math
 import re
 import reprlib
-import sys
+import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 from paddle_u2.audio.member import Member
 from paddle_u2.data.formats.lines import Line, is_text
-from paddle_u2.data.formats.recordings import Finder, plain_name
+from paddle_u2.data.formats.recordings import NAMES_AHEAD, Finder, plain_name
 from paddle_u2.data.utterance import NO_TRANSCRIPT, STORED, STORED_FRAMES_A_SECOND, Utterance
 from paddle_u2.errors import UserError
 from paddle_u2.text.vocabulary import normalize
@@ -38,7 +40,8 @@ MAX_NAME = 100
 MAX_LENGTH = 10**9  # in seconds or frames
 MAX_ARCHIVE_BYTES = 2**50
 
-Record = tuple[str, dict[str, Any]]  # FILE:LINE, and the values by the keys of NAMES
+Row = dict[str, Any]  # by the keys of NAMES
+Record = tuple[str, Row]  # with its FILE:LINE
 
 
 def squeezed(name: str) -> str:
@@ -71,14 +74,21 @@ def _keys(keys: tuple[str, ...]) -> list[tuple[str, str]]:
     return [(FIELDS[name], given[name]) for name in reversed(FIELDS) if name in given]
 
 
-def as_utterance(origin: str, row: dict[str, Any], find: Finder) -> Utterance:
-    try:
-        return _utterance(origin, row, find)
-    except UserError as error:
-        raise UserError(f"{origin}: {error}") from None
+def as_utterances(records: Iterator[Record], path: Path) -> Iterator[tuple[Utterance, Row]]:
+    ahead = list(islice(records, NAMES_AHEAD))
+    find = Finder(path, (name for _, row in ahead if isinstance(name := row.get("audio"), str)))
+    speakers: dict[str, str] = {}
+    for origin, row in chain(ahead, records):
+        try:
+            if speaker := _string(row, "speaker"):  # or Ana could be in training, and ana in test
+                key = unicodedata.normalize("NFKC", speaker).casefold().strip(". ")
+                row["speaker"] = speakers.setdefault(key, speaker)
+            yield _utterance(origin, row, find), row
+        except UserError as error:
+            raise UserError(f"{origin}: {error}") from None
 
 
-def _utterance(origin: str, row: dict[str, Any], find: Finder) -> Utterance:
+def _utterance(origin: str, row: Row, find: Finder) -> Utterance:
     if not (name := _string(row, "audio")):
         raise UserError("it names no recording; give its 'path'")
     if "text" not in row and "translation" not in row:
@@ -100,12 +110,11 @@ def _utterance(origin: str, row: dict[str, Any], find: Finder) -> Utterance:
         duration = end - (start or 0)
     if (length := _number(row, "shape")) is not None:
         duration = length / STORED_FRAMES_A_SECOND if STORED.fullmatch(name) else length
-    speaker = _string(row, "speaker")
     return Utterance(
         id=_string(row, "id") or plain_name(name).lstrip("./") + (f"-{start}" if start else ""),
         source=find(name),
         text=normalize(text or ""),
-        speaker=sys.intern(normalize(speaker)) if speaker else None,
+        speaker=row.get("speaker") or None,
         duration=duration,
         start=start,
         end=end,
@@ -117,7 +126,7 @@ def _utterance(origin: str, row: dict[str, Any], find: Finder) -> Utterance:
     )
 
 
-def _string(row: dict[str, Any], field: str) -> str | None:
+def _string(row: Row, field: str) -> str | None:
     if (value := row.get(field)) is None:
         return None
     if type(value) not in (str, int):
@@ -127,7 +136,7 @@ def _string(row: dict[str, Any], field: str) -> str | None:
     return value
 
 
-def _number(row: dict[str, Any], field: str) -> float | None:
+def _number(row: Row, field: str) -> float | None:
     if (value := row.get(field)) is None:
         return None
     try:

@@ -24,10 +24,10 @@ class NoHeader(UserError):
 def spreadsheet_records(lines: Iterator[Line]) -> Iterator[Record]:
     head = list(islice(lines, MAX_TITLE_LINES))
     skipped, separator, header = _find_header(head)
-    names = list(map(squeezed, header))
     columns = _columns(head[skipped - 1].origin, header)
     # Common Voice and LJSpeech do not quote their cells, so their quotes are text.
-    is_bare = separator == "|" or (separator == "\t" and "clientid" in names)
+    is_bare = separator == "|" or (separator == "\t" and "client_id" in header)
+    is_bare &= not head[max(skipped - 1, 0)].value.startswith('"')
     for origin, cells in _rows(chain(head[skipped:], lines), separator, is_bare):
         if not "".join(cells).strip() or cells == header:
             continue

@@ -93,6 +93,22 @@ def test_given_splits_are_kept(corpus):
         read_manifest("corpus")
 
 
+def test_a_test_set_without_transcripts_is_replaced_and_the_report_says_so(capsys):
+    for name in "abcd":
+        record(f"corpus/{name}.wav")
+    write("corpus/train.csv", "path,text", "a,so", "b,so", "c,so")
+    write("corpus/train.xlsx", "PK")
+    write("corpus/test.csv", "path,text", "d,")
+    assert prepare("corpus") == 1
+    assert "dev and test split off by recording (too few speakers" in capsys.readouterr().out
+
+
+def test_a_vocabulary_too_small_is_refused_before_any_audio_is_read(capsys):
+    write("sheet.csv", "path,text", "gone.wav,abcdefgh")
+    assert prepare("sheet.csv", "--unit_type", "spm", "--vocab_size", "8") == 2
+    assert "vocab_size must be at least 12" in capsys.readouterr().err
+
+
 def speakers_folders():
     for speaker in ("Ana", "Dev", "李 明"):
         for name in ("cafe\u0301.WAV", "b.flac"):
@@ -173,7 +189,7 @@ def test_kaldi_is_read_for_decoding_too_but_never_runs_commands():
         ({"a.csv": "Datei,Satz\na.wav,so"}, "a.csv:1: found no column names"),
         ({"a.csv": "path,text\na.wav,so\nb.wav,so"}, "a.csv:2: cannot read"),
         ({"a.csv": "path,text\na.wav,so", "x/a.wav": "", "y/a.wav": ""}, "a.csv:2: a.wav could be"),
-        ({"train.csv": "a.wav,so", "train.tsv": "a.wav\tso"}, "train.csv and train.tsv; name one"),
+        ({"train.csv": "a.wav,so", "train.tsv": "a.wav\tso"}, "train.csv and train.tsv; keep one"),
     ],
 )
 def test_an_ambiguous_folder_gets_one_message(capsys, files, message):

@@ -62,6 +62,7 @@ def test_unpaired_quotes_never_join_rows(header):
 def test_common_voice_s_quotes_are_text_unless_a_spreadsheet_doubled_them():
     rows = 'client_id\tpath\tsentence\ns\ta.mp3\t"Go."\ns\tb.mp3\t"""Go."""\n'
     assert texts(rows) == ['"Go."'] * 2
+    assert texts('"client_id"\t"path"\t"sentence"\n"s"\t"a.mp3"\t"Go."') == ["Go."]
 
 
 @given(
@@ -85,6 +86,11 @@ def test_parts_of_a_recording_with_speakers_and_translations():
     assert (first.start, first.end, first.speaker, first.translation) == (0, 1.5, "Ana", "hello")
     assert (second.id, second.start, second.duration) == ("talk-62.5", 62.5, 1.5)
     assert second.translation is None
+
+
+def test_a_speaker_typed_in_two_ways_is_one():
+    found = read("path,speaker,text\na.wav,Ana,a\nb.wav, ana.,b\nc.wav,Anna,c")
+    assert [each.speaker for each in found] == ["Ana", "Ana", "Anna"]
 
 
 def test_a_blank_cell_is_not_silence(caplog):
