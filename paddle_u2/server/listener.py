@@ -5,6 +5,7 @@ import sys
 import time
 from typing import Any
 
+import anyio
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
@@ -56,14 +57,21 @@ class Listener(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         if counter % 10 == 0:
             self._drop_quiet_connections()
-            if not (self._service.listening or self._service.uploads):
+            if self._service.was_used and not (self._service.listening or self._service.uploads):
+                self._service.was_used = False
                 give_back_freed_memory()
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         for server in self.servers:
             server.close()
-        await self._service.finish_streams()
+        self._service.stop_listening()
+        # uvicorn would cut WebSockets off, so they first get their text, and close by themselves.
+        with anyio.move_on_after(self._service.limits.shutdown_seconds):
+            while not self.force_exit and not all(
+                isinstance(each, H11Protocol) for each in self.server_state.connections
+            ):
+                await anyio.sleep(0.02)
         await super().shutdown(sockets)
 
     def _drop_quiet_connections(self) -> None:

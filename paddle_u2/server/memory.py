@@ -1,6 +1,7 @@
 """Suits glibc's allocator to streams, whose caches are made in one thread and freed in another."""
 
 import ctypes
+import gc
 import platform
 
 ARENA_MAX = -8
@@ -14,5 +15,6 @@ def share_one_heap() -> None:
 
 
 def give_back_freed_memory() -> None:
+    gc.collect()  # closed connections are cycles
     if _GLIBC:
         _GLIBC.malloc_trim(0)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
@@ -23,7 +24,10 @@ from paddle_u2.text.words import join_words
 
 PATH = "/paddlespeech/asr/streaming"
 NORMAL, GOING_AWAY, BAD_REQUEST, TRY_LATER = 1000, 1001, 1008, 1013
+READY = json.dumps({"status": "ok", "signal": "server_ready"})
+NOT_UNDERSTOOD = json.dumps({"status": "ok", "message": "no valid json data"})
 MAX_REASON_BYTES = 123
+LONG_MESSAGE_BYTES = 2**15
 SHOWN_SEGMENTS = 20  # finals that a partial reply repeats, so that its size stays flat for hours
 
 
@@ -66,31 +70,33 @@ class Conversation:
 
     async def _listen(self, listening: anyio.CancelScope, held: ExitStack) -> str | None:
         """Until the client ends, or `listening` is cancelled for idleness or a shutdown."""
-        limits, renewed = self._service.limits, -1.0
+        limits, renewed, reply = self._service.limits, -math.inf, ""
         while not self._service.stopping:
             if time.monotonic() > renewed + limits.idle_seconds / 50:  # timers are not free
                 listening.deadline = anyio.current_time() + limits.idle_seconds
                 renewed = time.monotonic()
+            if reply:
+                await self._socket.send_text(reply)
+            if self._session and self._session.seconds >= limits.stream_seconds:
+                return "length"
             message = await self._socket.receive()
             if message["type"] == "websocket.disconnect":
                 raise WebSocketDisconnect
             if (audio := message.get("bytes")) is not None:
                 if self._session is None:
                     raise UserError('send {"signal": "start"} before any audio')
+                if len(audio) > LONG_MESSAGE_BYTES:  # our time on it is not the client's idleness
+                    listening.deadline, renewed = math.inf, -math.inf
                 await self._session.hear(audio)
-                await self._socket.send_text(self._partial_reply(self._session))
-                if self._session.seconds >= limits.stream_seconds:
-                    return "length"
-                continue
-            command = _command(message["text"])
-            if command.get("signal") == "end":
-                return "end"
-            if command.get("signal") == "start":
+                reply = self._partial_reply(self._session)
+            elif (command := _command(message["text"])).get("signal") == "start":
                 await self._start(command, held)
-                await self._socket.send_json({"status": "ok", "signal": "server_ready"})
+                reply = READY
+            elif command.get("signal") == "end":
+                return "end"
             else:
-                await self._socket.send_json({"status": "ok", "message": "no valid json data"})
                 await asyncio.sleep(REST_SECONDS)
+                reply = NOT_UNDERSTOOD
         return None
 
     async def _start(self, command: dict[str, Any], held: ExitStack) -> None:

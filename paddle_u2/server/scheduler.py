@@ -21,9 +21,10 @@ from paddle_u2.streaming.results import StreamResult
 from paddle_u2.streaming.stream import Segment, Stream
 
 MAX_BATCH = 8  # a chunk's result waits for its whole batch
+EARLY_SECONDS = 1.0
 USABLE_SHARE = 0.85  # of the cores; the rest is for the network, and for bursts
 SERIAL_SECONDS = 0.001  # of each chunk hold Python's lock, however many cores there are
-REMEMBERED_CHUNKS = 1000
+REMEMBERED_CHUNKS, ASSUMED_CHUNKS = 1000, 300
 LONGEST_SAMPLE_SECONDS = 2.0  # a suspended process says nothing about its speed
 UPLOAD_NICENESS = 10
 UPLOAD_TURN_SECONDS = 0.05
@@ -58,7 +59,9 @@ class Scheduler:
         return job.result
 
     async def second_pass(self, segment: Segment) -> StreamResult:
-        return await self._timed(self._second_passes, self._model.second_pass, segment)
+        # The time that it waits for a core is in the first passes' time already.
+        work = partial(self._model.second_pass, segment)
+        return await self._timed(self._second_passes, work, time.thread_time)
 
     def in_turns(self, blocks: Iterator[np.ndarray]) -> Generator[np.ndarray, None, None]:
         """An upload's blocks. As many uploads work at once as there are cores, each for a while."""
@@ -70,6 +73,10 @@ class Scheduler:
                         return
                     yield block
             time.sleep(0.001)  # or this thread would take the turn back at once
+
+    def assume(self, chunk_seconds: float) -> None:
+        """Set the work that a chunk takes, until real ones have outweighed it."""
+        self._seconds, self._chunks = ASSUMED_CHUNKS * chunk_seconds, ASSUMED_CHUNKS
 
     def record(self, seconds: float = 0.0, chunks: float = 0.0) -> None:
         """Note work that was done, or chunks of audio that it was done for."""
@@ -85,11 +92,16 @@ class Scheduler:
     def _dispatch(self) -> None:
         while self._waiting and self._running < self._workers:
             size = min(math.ceil(len(self._waiting) / (self._workers - self._running)), MAX_BATCH)
-            jobs = [heapq.heappop(self._waiting) for _ in range(size)]
+            jobs = [heapq.heappop(self._waiting)]
+            soon = time.monotonic() + EARLY_SECONDS
+            # Chunks that are due never wait for a batch of those that came early.
+            while len(jobs) < size and not jobs[0].due <= soon < self._waiting[0].due:
+                jobs.append(heapq.heappop(self._waiting))
             self._running += 1
-            self._metrics.batches.observe(size)
-            work = self._timed(self._first_passes, self._model.first_pass, [x.stream for x in jobs])
-            asyncio.ensure_future(work).add_done_callback(partial(self._deliver, jobs))
+            self._metrics.batches.observe(len(jobs))
+            work = partial(self._model.first_pass, [job.stream for job in jobs])
+            batch = asyncio.ensure_future(self._timed(self._first_passes, work, time.perf_counter))
+            batch.add_done_callback(partial(self._deliver, jobs))
 
     def _deliver(self, jobs: list[Job], batch: asyncio.Future) -> None:
         self._running -= 1
@@ -102,10 +114,10 @@ class Scheduler:
             else:
                 job.result.set_result(batch.result()[number])
 
-    async def _timed(self, pool: ThreadPoolExecutor, work: Callable, argument: Any) -> Any:
+    async def _timed(self, pool: ThreadPoolExecutor, work: Callable, clock: Callable) -> Any:
         def run() -> tuple[Any, float]:
-            began = time.perf_counter()
-            return work(argument), time.perf_counter() - began
+            began = clock()
+            return work(), clock() - began
 
         result, seconds = await asyncio.get_running_loop().run_in_executor(pool, run)
         self.record(seconds)

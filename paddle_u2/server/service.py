@@ -14,6 +14,9 @@ from paddle_u2.server.metrics import Metrics
 from paddle_u2.server.scheduler import Scheduler
 from paddle_u2.streaming.base import StreamingModel
 
+# One stream has the processor's caches to itself, and no network. A crowd costs more for each.
+COLD_FACTOR = 2
+
 
 class Service:
     def __init__(self, model: StreamingModel, workers: int, limits: Limits) -> None:
@@ -21,6 +24,7 @@ class Service:
         self.scheduler = Scheduler(model, workers, limits.uploads, self.metrics)
         self.listening: set[anyio.CancelScope] = set()  # one for each open WebSocket
         self.stopping = False
+        self.was_used = True  # since memory was last given back
         self.stream_rates: list[float] = []  # each stream's chunks a second
         self.uploads = 0
         self.metrics.streams.set_function(lambda: len(self.stream_rates))
@@ -39,7 +43,7 @@ class Service:
             began = time.perf_counter()
             list(model.stream().follow([speech]))
             chunks = len(speech) / model.get_chunk_size_frames(model.default_config)
-            self.scheduler.record(time.perf_counter() - began, chunks)
+            self.scheduler.assume(COLD_FACTOR * (time.perf_counter() - began) / chunks)
 
     def chunk_seconds(self, config: DynChunkTrainConfig) -> float:
         return self.model.get_chunk_size_frames(config) / self.model.sample_rate
@@ -61,6 +65,7 @@ class Service:
             yield
         finally:
             self.stream_rates.remove(rate)
+            self.was_used = True
 
     @contextmanager
     def admit_upload(self) -> Iterator[None]:
@@ -71,12 +76,10 @@ class Service:
             yield
         finally:
             self.uploads -= 1
+            self.was_used = True
 
-    async def finish_streams(self) -> None:
-        """End every stream as if its client had, and wait until they have their text."""
+    def stop_listening(self) -> None:
+        """End every stream as if its client had."""
         self.stopping = True
         for scope in self.listening:
             scope.cancel()
-        with anyio.move_on_after(self.limits.shutdown_seconds):
-            while self.listening:
-                await anyio.sleep(0.02)

@@ -13,9 +13,9 @@ from paddle_u2.server.service import Service
 from paddle_u2.streaming.results import StreamResult, TranslationResult
 from paddle_u2.streaming.stream import Segment, Stream
 
-MAX_CREDIT_SECONDS = 2.0  # a stream that has stalled goes first only for this much of its audio
+MAX_DRIFT_SECONDS = 2.0  # so a stalled stream goes first only briefly, and a fast one never starves
 MAX_RESCORING = 2  # segments of one stream that may wait for their second pass
-# A flood of tiny messages, or of digital silence, never waits for the model, so it waits here.
+# A flood of tiny messages would seldom wait for the model, so it waits here.
 STEPS_A_REST, REST_SECONDS = 32, 0.02
 
 
@@ -50,7 +50,8 @@ class Session:
             resampler = self._resampler
             self._stream.push(resampler.resample_chunk(as_float(piece)) if resampler else piece)
             self._steps += 1
-            if self._stream.ready():
+            # Digital silence needs no model, but finding it is work, so it takes its turn too.
+            if self._stream.ready() or self._fresh_chunks() > 2:
                 with anyio.CancelScope(shield=True):  # a thread will be working on the stream
                     await self._decode()
             elif self._steps % STEPS_A_REST == 0:
@@ -74,12 +75,21 @@ class Session:
         """The first pass of all that is not in `finals` yet."""
         return self.first_passes[len(self.finals) :] + ([self._partial] if self._partial else [])
 
+    def _fresh_chunks(self) -> float:
+        return (self.seconds - self._decoded_seconds) / self._chunk_seconds
+
     async def _decode(self) -> None:
         scheduler, began = self._service.scheduler, time.monotonic()
-        self._due = max(self._due, began - MAX_CREDIT_SECONDS)
+        self._due = min(max(self._due, began - MAX_DRIFT_SECONDS), began + MAX_DRIFT_SECONDS)
+        if self._stream.ready():
+            scheduler.record(chunks=self._fresh_chunks())
+        else:
+            await scheduler.first_pass(self._stream, self._due)
+        self._decoded_seconds, self._steps = self.seconds, 0
         while self._stream.ready():
             found = await scheduler.first_pass(self._stream, self._due)
             self.chunks += 1
+            self._service.metrics.chunks.observe(time.monotonic() - began)
             if isinstance(found, Segment):
                 if len(self._rescoring) >= MAX_RESCORING:
                     self.finals.append(await self._rescoring.popleft())
@@ -88,10 +98,6 @@ class Session:
                 self._partial = None
             elif found:
                 self._partial = found
-        fresh = (self.seconds - self._decoded_seconds) / self._chunk_seconds
-        scheduler.record(chunks=min(fresh, 2))  # more than that was silence, and skipped
-        self._decoded_seconds, self._steps = self.seconds, 0
-        self._service.metrics.chunks.observe(time.monotonic() - began)
 
     def _first_pass_of(self, segment: Segment) -> StreamResult:
         """The last partial result, brought up to the chunk that closed its segment."""

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import openai
@@ -106,6 +107,7 @@ def test_memory_is_back_after_2000_connections(command, reference_model, clip):
 
     asyncio.run(visit(80))
     eventually(lambda: server.metric("streams") == 0)
+    time.sleep(1.5)  # an idle server gives freed memory back each second
     before, files = resident(), process.num_fds()
     asyncio.run(visit(2000))
     eventually(lambda: resident() < before + 2 and process.num_fds() <= files, 10)

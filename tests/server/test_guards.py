@@ -59,7 +59,7 @@ def test_all_but_the_page_and_health_need_the_token(serve):
         with pytest.raises(InvalidStatus, match="401"), server.connect(query):
             pass
     with pytest.raises(openai.AuthenticationError):
-        server.audio("wrong").transcriptions.create(model="any", file=file)
+        server.audio("wrong").transcriptions.create(model="any", file=bytes(20_000_000))
     assert server.audio("secret").transcriptions.create(model="any", file=file).text == ""
 
 

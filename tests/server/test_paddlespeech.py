@@ -179,15 +179,18 @@ def test_past_capacity_only_new_clients_are_refused(serve, asr, clip):
     assert server.metric("refusals_total", code="1013") == 1
 
 
-def test_capacity_follows_the_measured_speed_and_the_chunk_sizes(serve):
+def test_capacity_follows_the_measured_speed_and_the_chunk_sizes(serve, talk):
     server = serve()
-    server.service.scheduler.record(seconds=2, chunks=10)  # 2 cores, so 8.5 chunks a second
+    server.service.scheduler.assume(0.2)  # 2 cores, so 8.5 chunks a second
     assert server.metric("capacity") == 5
     with ExitStack() as stack:
         sockets = [stack.enter_context(server.connect()) for _ in range(4)]
         sizes = zip(sockets, [4, 8, 16, 16], strict=True)  # 6.25, 3.1 and 1.6 chunks a second
         answers = [start(socket, chunk_size=size)["status"] for socket, size in sizes]
     assert answers == ["ok", "error", "ok", "error"]
+    eventually(lambda: server.metric("streams") == 0)
+    server.transcribe(np.tile(talk, 3), 10**6)  # which takes far less than was assumed
+    assert server.metric("capacity") > 5
 
 
 @pytest.fixture
@@ -228,3 +231,18 @@ def test_a_client_that_sends_too_fast_is_slowed_not_buffered(server, talk, hold)
         socket.close_socket()
         release.set()
     assert len(sent) < 1024
+
+
+def test_a_flood_of_silence_takes_turns_with_the_other_streams(server):
+    before = server.metric("batch_size_sum")
+    server.transcribe(np.zeros(30 * 16000, "<i2"), 10**6)
+    assert server.metric("batch_size_sum") - before >= 30 / 0.64 / 3
+
+
+def test_time_spent_on_a_long_message_is_not_idleness(serve, asr, clip, hold):
+    expected, release = alone(asr, clip), hold("first_pass")
+    with serve(idle_seconds=1).connect() as socket:
+        start(socket)
+        threading.Timer(1.2, release.set).start()
+        assert "partial" in ask(socket, clip.tobytes())
+        assert ask(socket, END)["result"] == expected

@@ -31,6 +31,12 @@ def test_ready_chunks_run_together_and_the_earliest_due_first():
     assert batches == [sorted(dues)[:MAX_BATCH], sorted(dues)[MAX_BATCH:]]
 
 
+def test_chunks_that_came_early_share_no_batch_with_those_that_are_due():
+    now = time.monotonic()
+    scheduler = scheduler_of(lambda streams: [len(streams)] * len(streams))
+    assert run(scheduler, [now + 900, now + 901, now + 902, now - 1, now]) == [3, 3, 3, 2, 2]
+
+
 def test_every_core_takes_a_share():
     together = threading.Barrier(3, timeout=30)
 

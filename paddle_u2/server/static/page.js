@@ -38,7 +38,8 @@ async function run(work) {
 }
 
 function drawLevel(samples) {
-  const canvas = $("level"), pen = canvas.getContext("2d"), { width, height } = canvas;
+  const canvas = $("level"), { width, height } = canvas;
+  const pen = canvas.getContext("2d", { willReadFrequently: true });
   const peak = samples.reduce((most, x) => Math.max(most, Math.abs(x)), 0);
   const bar = Math.max(2, Math.min(Math.sqrt(peak), 1) * height);
   pen.putImageData(pen.getImageData(5, 0, width, height), 0, 0);

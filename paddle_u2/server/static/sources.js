@@ -9,11 +9,11 @@ export async function microphone() {
   }
   // The model has learnt on unprocessed sound.
   const audio = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+  const input = await navigator.mediaDevices.getUserMedia({ audio });
   const context = new AudioContext();
   await context.audioWorklet.addModule("static/microphone.js");
   const options = { channelCount: 1, channelCountMode: "explicit", numberOfOutputs: 0 };
   const packets = new AudioWorkletNode(context, "packets", options);
-  const input = await navigator.mediaDevices.getUserMedia({ audio });
   context.createMediaStreamSource(input).connect(packets);
   return {
     rate: context.sampleRate,
