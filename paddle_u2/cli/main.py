@@ -41,9 +41,16 @@ class Parser(argparse.ArgumentParser):
         return self.parse_args(respelt)
 
 
+class _Messages(logging.StreamHandler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time: a progress bar swaps it, to put lines above itself.
+        self.stream = sys.stderr
+        super().emit(record)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     log = logging.getLogger("paddle_u2")
-    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.handlers = [_Messages()]
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
