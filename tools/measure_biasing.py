@@ -52,7 +52,8 @@ class Split:
         settings, tokenizer = replace(self.settings, **changes), self.model.bundle.tokenizer
         bias = Bias.from_settings(settings, tokenizer)
         heard = [
-            tokenizer.decode(x) for x in search(self.model.engine, self.encoded, settings, bias)
+            tokenizer.decode(x.tokens)
+            for x in search(self.model.engine, self.encoded, settings, bias)
         ]
         pairs = list(zip(self.texts, heard, strict=True))
 

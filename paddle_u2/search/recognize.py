@@ -63,18 +63,12 @@ def decode_batch(
             last_read = frames[[front_end.input_length(count) - 1 for count in counts]]
             results[row] = Decoded(found, (len(features[row]) - 1 - last_read).tolist())
     else:
-        for row, decoded in zip(kept, _search(engine, encoded, settings, bias), strict=True):
+        for row, decoded in zip(kept, search(engine, encoded, settings, bias), strict=True):
             results[row] = decoded
     return results
 
 
 def search(
-    engine: Engine, encoded: Sequence[Encoded], settings: DecodeSettings, bias: Bias | None = None
-) -> list[list[int]]:
-    return [each.tokens for each in _search(engine, encoded, settings, bias)]
-
-
-def _search(
     engine: Engine, encoded: Sequence[Encoded], settings: DecodeSettings, bias: Bias | None
 ) -> list[Decoded]:
     spec = engine.spec

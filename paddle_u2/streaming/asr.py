@@ -85,6 +85,10 @@ class StreamingASR(StreamingModel[StreamResult]):
     def make_streaming_context(
         self, dynchunktrain_config: DynChunkTrainConfig | None = None
     ) -> StreamingContext:
+        if self.settings.hotwords or self.settings.lm:
+            raise UserError(
+                "text that only grows is greedy, and takes no hotwords or lm; use `stream`"
+            )
         return StreamingContext(self._checked(dynchunktrain_config))
 
     def encode_chunk(
@@ -144,7 +148,7 @@ class StreamingASR(StreamingModel[StreamResult]):
     def _has_result(self, segment: Segment) -> bool:
         if segment.search is None:
             return segment.has_speech
-        return bool(segment.best()) or segment.shown is not None
+        return bool(segment.search.best(ended=True)) or segment.shown is not None
 
     def _finals(self, segments: Sequence[Segment]) -> list[StreamResult]:
         return self.transcriber.finals(segments)

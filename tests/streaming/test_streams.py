@@ -299,3 +299,5 @@ def test_each_stream_has_its_own_hotwords_and_recordings_take_them_too():
     assert [each.word for each in result.words] == ["B"] and result.words[0].confidence < 0.5
     with pytest.raises(UserError, match="'Z'"):
         asr.stream(hotwords=["Z"])
+    with pytest.raises(UserError, match="takes no hotwords"):
+        make_asr(hotwords=["B"]).make_streaming_context()
