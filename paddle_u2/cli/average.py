@@ -1,6 +1,6 @@
 """Average checkpoints. `train` already does this once, at its end.
 
-  paddle-u2 average --ckpt_dir exp/demo --num 5 --val_best
+example: paddle-u2 average --ckpt_dir exp/demo --num 5 --val_best
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Write a model for another runtime. It is reloaded and compared with the original first.
 
-  paddle-u2 export --model exp/demo --format onnx --precision int8 --export_path demo-int8
+example: paddle-u2 export --model exp/demo --format onnx --precision int8 --export_path demo-int8
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Train a model. The same command resumes a run that was stopped.
 
-  paddle-u2 train --data data/mine --output exp/mine
+example: paddle-u2 train --data data/mine --output exp/mine
 """
 
 import argparse
