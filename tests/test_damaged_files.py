@@ -11,10 +11,10 @@ from paddle_u2.export.description import Description
 from tests.conftest import ROOT
 from tests.format_1 import unpack
 
-CMVN = pytest.param("cmvn", marks=pytest.mark.xfail(strict=True, reason="a damaged npz escapes"))
 
-
-@pytest.mark.parametrize("reader", ["config", "pdparams", "torch", "export", "epoch_record", CMVN])
+@pytest.mark.parametrize(
+    "reader", ["config", "pdparams", "torch", "export", "epoch_record", "cmvn"]
+)
 def test_damaged_files(tmp_path, reader):
     command = [sys.executable, "-m", "tests.damage", reader, unpack(tmp_path), "500"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from paddle_u2.files import read_text
 
 VARIANCE_FLOOR = 1e-20
 NPZ_EPSILON = 1e-14
+MAX_NPZ_BYTES = 1 << 20
 MAX_KEY_BYTES = 256  # an ark file has a key before its matrix
 
 
@@ -56,6 +56,7 @@ class Cmvn:
         return {"mean_stat": mean.tolist(), "var_stat": squares.tolist(), "frame_num": 1}
 
 
+@np.errstate(all="ignore")
 def read_cmvn(path: str | Path) -> Cmvn:
     """Read JSON, Kaldi's text or binary statistics, or an npz file, told apart by content."""
     path = Path(path)
@@ -64,6 +65,8 @@ def read_cmvn(path: str | Path) -> Cmvn:
             head = file.read(MAX_KEY_BYTES)
         if head.startswith(b"PK"):
             with np.load(path) as arrays:
+                if sum(each.file_size for each in arrays.zip.infolist()) > MAX_NPZ_BYTES:
+                    raise ValueError
                 return Cmvn(arrays["mean"].ravel(), 1 / (arrays["std"].ravel() + NPZ_EPSILON))
         if BINARY_MARK in head:
             return _from_kaldi(read_kaldi_matrix(path, head.index(BINARY_MARK)))
@@ -76,7 +79,7 @@ def read_cmvn(path: str | Path) -> Cmvn:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     except UserError as error:
         raise UserError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
-    except (ValueError, LookupError, BadZipFile):
+    except Exception:  # a damaged archive can raise nearly anything
         raise UserError(f"{path}: this is not CMVN in JSON, Kaldi or npz form") from None
 
 

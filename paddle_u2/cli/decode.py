@@ -148,7 +148,7 @@ def _write(
 
 
 def _read_opts(opts: list[list[str]]) -> dict[str, Any]:
-    from paddle_u2.config.loading import parse_yaml
+    from paddle_u2.config.yaml_files import parse_yaml
 
     keys = {f"decode.{field.name}": field for field in dataclasses.fields(DecodeSettings)}
     values = {}

@@ -30,7 +30,8 @@ def open_model(source: str | Path, config: str | Path | None = None) -> Bundle:
         if config is None:
             check_wenet_paths(checkpoint.with_name(WENET_CONFIG_FILE))
         return open_wenet(checkpoint, config)
-    if path.is_dir():
+    # PaddleSpeech's test.sh puts its results in a folder with the checkpoint's name.
+    if path.is_dir() and not Path(f"{path}.pdparams").is_file():
         weights = _best_weights(path)
     else:
         weights = path if path.is_file() else Path(f"{path}.pdparams")

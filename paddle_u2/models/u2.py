@@ -25,6 +25,7 @@ from paddle_u2.nn.encoder_designs import ENCODERS
 from paddle_u2.nn.initialisation import InitType, initialise
 from paddle_u2.nn.losses import CtcHead, GradNormType, smoothed_loss
 from paddle_u2.nn.positions import indices
+from paddle_u2.search.bias import Bias
 from paddle_u2.search.recognize import recognize
 from paddle_u2.text.tokenizer import Tokenizer
 
@@ -195,10 +196,13 @@ class U2Model(nn.Layer):
         if (tokenizer := text_feature or self.tokenizer) is None:
             raise UserError("this model was built without a vocabulary; pass a Tokenizer")
         settings |= {"decoding_method": decoding_method, "beam_size": beam_size}
-        tokens = self._search(feats, feats_lengths, settings_for(self.config, **settings))
+        chosen = settings_for(self.config, **settings)
+        tokens = self._search(feats, feats_lengths, chosen, Bias.from_settings(chosen, tokenizer))
         return [tokenizer.decode(each) for each in tokens], tokens
 
-    def _search(self, speech: Tensor, lengths: Tensor, settings: DecodeSettings) -> list[list[int]]:
+    def _search(
+        self, speech: Tensor, lengths: Tensor, settings: DecodeSettings, bias: Bias | None = None
+    ) -> list[list[int]]:
         from paddle_u2.engines.eager import EagerEngine  # it imports this module
 
         shape = list(speech.shape)
@@ -210,7 +214,7 @@ class U2Model(nn.Layer):
         features = [row[:length] for row, length in rows]
         modes = [(layer, layer.training) for layer in self.sublayers(include_self=True)]
         try:
-            return recognize(EagerEngine(self), features, settings)
+            return recognize(EagerEngine(self), features, settings, bias)
         finally:
             for layer, training in modes:
                 layer.training = training

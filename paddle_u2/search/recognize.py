@@ -41,7 +41,7 @@ def decode_batch(
 ) -> list[Decoded]:
     check_settings(engine.spec, settings)
     if bias is None and (settings.hotwords or settings.lm):
-        raise UserError("this call cannot use hotwords or a language model; use StreamingASR")
+        raise UserError("the settings name hotwords or an lm; pass Bias.from_settings as `bias`")
     front_end, chunking = engine.spec.front_end, settings.chunking
     results = [Decoded([], []) for _ in features]
     kept = {

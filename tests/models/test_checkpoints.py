@@ -125,6 +125,7 @@ def test_a_folder_means_its_best_weights(tmp_path):
     save_model(make_config(), folder := tmp_path / "exp")
     write_epochs(checkpoints := folder / "checkpoints", [2.0, 1.0, 3.0])
     assert open_model(folder).weights.name == "model.pdparams"
+    (checkpoints / "2").mkdir()  # as PaddleSpeech makes for the results of that checkpoint
     assert open_model(checkpoints / "2").weights.name == "2.pdparams"
     (folder / "model.pdparams").unlink()
     assert open_model(folder).weights.name == "1.pdparams"

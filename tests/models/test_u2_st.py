@@ -68,6 +68,7 @@ def test_a_recogniser_decodes_and_goes_on_training(tmp_path):
     texts, tokens = model.decode(*BATCH)
     assert tokens == wanted and texts == list(map(model.tokenizer.decode, wanted))
     assert all(layer.training for layer in model.sublayers())
+    assert "bad" not in texts[0] and "bad" in model.decode(*BATCH, hotwords=[("bad", 20)])[0][0]
     with pytest.raises(UserError, match="cannot translate"):
         model.decode(*BATCH, decoding_method="fullsentence")
     with pytest.raises(UserError, match=r"expected features \[3, frames, 20\]"):
