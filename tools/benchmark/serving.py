@@ -14,7 +14,7 @@ from sections import PADDLE_U2, Bench
 CHUNK_SECONDS = 0.64
 MAX_DELAY_MS = 300  # at the 95th percentile
 AIM = 2  # times sherpa-onnx's streams, with the first pass alone
-STEP = 1.08
+STEP = 1.05
 # Each with the share of our own bare loop's streams at which the search starts.
 METHODS = {"ctc_greedy_search": 0.8, "ctc_prefix_beam_search": 0.75, "attention_rescoring": 0.55}
 COLUMNS = ("partial_p50_ms", "partial_p95_ms", "final_p50_ms", "final_p95_ms")
