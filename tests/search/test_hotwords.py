@@ -215,7 +215,7 @@ def test_a_method_that_would_ignore_them_is_refused(method):
 
 
 def test_a_call_that_has_not_loaded_them_does_not_ignore_them():
-    with pytest.raises(UserError, match="pass Bias.from_settings"):
+    with pytest.raises(UserError, match="as `bias`"):
         recognize(FakeEngine(), [], DecodeSettings(hotwords=["new"]))
 
 
