@@ -9,10 +9,11 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
+from paddle_u2.audio.folders import is_audio
 from paddle_u2.data.formats.folders import read_folder
 from paddle_u2.data.formats.kaldi import SOURCE_FILES, is_kaldi, read_kaldi
 from paddle_u2.data.formats.lines import Line, numbered_lines
-from paddle_u2.data.formats.recordings import Finder, is_audio
+from paddle_u2.data.formats.recordings import Finder
 from paddle_u2.data.formats.records import as_utterances, json_records
 from paddle_u2.data.formats.shards import SHARD_NAME, read_shards
 from paddle_u2.data.formats.spreadsheets import NoHeader, spreadsheet_records

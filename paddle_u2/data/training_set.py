@@ -22,7 +22,13 @@ from paddle_u2.data.augment import steps_after_fbank
 from paddle_u2.data.batching import Batching
 from paddle_u2.data.features import load_features, load_samples
 from paddle_u2.data.manifest import MAX_NAMED, read_manifest
-from paddle_u2.data.utterance import MAX_SECONDS, STORED_FRAMES_A_SECOND, TOO_LONG, Utterance
+from paddle_u2.data.utterance import (
+    MAX_SECONDS,
+    STORED_FRAMES_A_SECOND,
+    TOO_LONG,
+    Utterance,
+    require_translations,
+)
 from paddle_u2.errors import UserError
 from paddle_u2.filter_analysis import FilterProperties
 from paddle_u2.text.tokenizer import WORD_START, Tokenizer
@@ -260,10 +266,8 @@ def _target_fields(config: CfgNode, utterances: Sequence[Utterance]) -> list[str
     if not translates(config):
         return ["text"]
     fields = ["translation", "text"][: 2 if config.model_conf.asr_weight else 1]
+    require_translations(utterances)
     for each in utterances:
-        if not each.translation:
-            mend = f"add {each.id}.translation" if each.member else "give it one, or drop it"
-            raise UserError(f"{each.origin}: no translation; {mend}")
         if "text" in fields and not each.text:
             raise UserError(f"{each.origin}: no transcript, which an asr_weight above 0 needs")
     return fields

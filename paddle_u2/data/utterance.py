@@ -1,10 +1,12 @@
 """One recording, or a part of one, with what is said in it."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from paddle_u2.audio.member import Member
+from paddle_u2.errors import UserError
 
 STORED = re.compile(r"(?P<archive>.+):(?P<offset>\d+)|.+\.npy", re.IGNORECASE)
 STORED_FRAMES_A_SECOND = 100  # manifests give the length of stored features in frames
@@ -34,6 +36,13 @@ class Utterance:
     @property
     def complaint(self) -> str:
         return f"{self.origin}: left out '{self.id}': {self.problem}"
+
+
+def require_translations(utterances: Iterable[Utterance]) -> None:
+    for each in utterances:
+        if not each.translation:
+            mend = f"add {each.id}.translation" if each.member else "give it one, or drop it"
+            raise UserError(f"{each.origin}: no translation; {mend}")
 
 
 Splits = dict[str, list[Utterance]]  # a corpus with no split of its own is all "train"

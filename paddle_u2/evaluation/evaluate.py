@@ -10,9 +10,8 @@ import numpy as np
 
 from paddle_u2.audio.features import FeatureExtractor
 from paddle_u2.config.decoding import DecodeSettings
-from paddle_u2.data.utterance import STORED_FRAMES_A_SECOND, Utterance
+from paddle_u2.data.utterance import STORED_FRAMES_A_SECOND, Utterance, require_translations
 from paddle_u2.engines.protocol import Engine, NetworkSpec
-from paddle_u2.errors import UserError
 from paddle_u2.evaluation.batches import read_batches
 from paddle_u2.evaluation.latency import chunk_latency_ms
 from paddle_u2.search.bias import Bias
@@ -151,8 +150,8 @@ def check_and_load_biases(
     """Refuse what cannot be decoded. Settings that differ only in chunk size share one bias."""
     for each in settings:
         check_settings(spec, each)
-        if each.translates and (bad := next((x for x in utterances if not x.translation), None)):
-            raise UserError(f"{bad.origin}: no translation; give [translation, transcript]")
+        if each.translates:
+            require_translations(utterances)
     unchunked = [replace(each, decoding_chunk_size=-1) for each in settings]
     firsts = [unchunked.index(each) for each in unchunked]
     loaded = {run: Bias.from_settings(settings[run], tokenizer) for run in set(firsts)}

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from paddle_u2.audio.folders import is_audio, walk
 from paddle_u2.data.formats.lines import is_text, numbered_lines, read_table
-from paddle_u2.data.formats.recordings import is_audio, plain_name, walk
+from paddle_u2.data.formats.recordings import plain_name
+from paddle_u2.data.prepared import is_prepared
 from paddle_u2.data.utterance import NO_TRANSCRIPT, Utterance
 from paddle_u2.text.vocabulary import normalize
 
@@ -14,7 +16,7 @@ def read_folder(root: Path) -> list[Utterance]:
     """Each NAME.wav has a NAME.txt, or as in LibriSpeech a line in its folder's .trans.txt.
     The first folder below `root` is the speaker. With no transcript at all, there are none."""
     utterances = []
-    for folder, files in walk(root):
+    for folder, files in walk(root, is_prepared):
         inner, home = folder.relative_to(root).parts, folder.absolute()
         speaker = normalize(inner[0]) if inner else None
         recordings = [(plain_name(name), home / name) for name in files if is_audio(name)]

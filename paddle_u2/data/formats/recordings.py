@@ -1,44 +1,26 @@
-"""Finds recordings: all those in a folder, or those that a list names."""
+"""Finds the recordings that a list names."""
 
 import os
 import sys
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from paddle_u2.audio.folders import AUDIO_SUFFIXES, find_recordings, is_audio
 from paddle_u2.data.prepared import is_prepared
 from paddle_u2.data.utterance import STORED
 from paddle_u2.errors import UserError
 
-AUDIO_SUFFIXES: tuple[str, ...] = (".wav", ".flac", ".sph", ".opus", ".ogg", ".m4a", ".mp3")
-AUDIO_SUFFIXES += (".wma", ".aac", ".aif", ".aiff", ".amr", ".webm", ".mp4")
 NAMES_AHEAD = 100  # so that a missing first recording is looked for where the others are
-
-
-def is_audio(name: str) -> bool:
-    return name.lower().endswith(AUDIO_SUFFIXES)
 
 
 def plain_name(name: str) -> str:
     """The same on every system, and without the suffix of a recording."""
     name = unicodedata.normalize("NFC", name).replace("\\", "/")
     return name.rpartition(".")[0] if is_audio(name) else name
-
-
-def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder with its files, in order. Hidden ones and our own output are passed over."""
-    seen = set()
-    for name, inner, files in os.walk(root, followlinks=True):
-        folder = Path(name)
-        if (real := folder.resolve()) in seen or is_prepared(folder):
-            inner.clear()
-            continue
-        seen.add(real)
-        inner[:] = sorted(each for each in inner if not each.startswith("."))
-        yield folder, sorted(each for each in files if not each.startswith("."))
 
 
 class Finder:
@@ -79,9 +61,8 @@ class Finder:
     @cached_property
     def _by_name(self) -> dict[str, list[Path]]:
         found = defaultdict(list)
-        for folder, files in walk(self.folder):
-            for name in filter(is_audio, files):
-                found[plain_name(name)].append(folder / name)
+        for path in find_recordings(self.folder, is_prepared):
+            found[plain_name(path.name)].append(path)
         return found
 
 

@@ -11,11 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+from paddle_u2.audio.folders import AUDIO_SUFFIXES
 from paddle_u2.audio.member import Member
 from paddle_u2.audio.reading import audio_duration
 from paddle_u2.data.features import SAMPLE_RATE, as_wav, load_samples
 from paddle_u2.data.formats.lines import MAX_LINE, Line
-from paddle_u2.data.formats.recordings import AUDIO_SUFFIXES, Finder
+from paddle_u2.data.formats.recordings import Finder
 from paddle_u2.data.utterance import Utterance
 from paddle_u2.errors import UserError
 from paddle_u2.files import atomic, write_text

@@ -7,8 +7,8 @@ from contextlib import suppress
 from difflib import SequenceMatcher
 from itertools import chain, islice
 
+from paddle_u2.audio.folders import AUDIO_SUFFIXES, is_audio
 from paddle_u2.data.formats.lines import Line
-from paddle_u2.data.formats.recordings import AUDIO_SUFFIXES, is_audio
 from paddle_u2.data.formats.records import FIELDS, Record, squeezed
 from paddle_u2.errors import UserError
 
