@@ -15,6 +15,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+os.environ["HF_HUB_OFFLINE"] = "1"  # the tests of downloads set up a hub of their own
+
 ROOT = Path(__file__).parent.parent
 
 
