@@ -16,8 +16,6 @@ from paddle_u2.audio.samples import as_float
 from paddle_u2.audio.sound import Sound
 from paddle_u2.errors import UserError
 
-__all__ = ["as_float", "audio_duration", "read_audio", "read_blocks", "rough_duration"]
-
 MIN_RATE, MAX_RATE = 1000, 768_000
 SEGMENT_OVERSHOOT_SECONDS = 0.5  # as in Kaldi, a segment may end a little after its recording
 

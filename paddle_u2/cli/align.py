@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from paddle_u2.cli.flags import add_model_flags, load_model_from
-from paddle_u2.cli.sources import Source, add_output_flags, find_sources, for_each_source
+from paddle_u2.cli.sources import Source, add_output_flags, find_sources, for_each_source, printable
 from paddle_u2.errors import UserError
 from paddle_u2.files import read_text
 
@@ -40,8 +40,6 @@ def run(args: argparse.Namespace) -> int:
     sources, text = find_sources([args.audio], args), read_text(args.text, MAX_TEXT_BYTES)
     if not any(map(str.isalnum, text)):
         raise UserError(f"{args.text} has no words")
-    if (output := sources[0].output) and output.exists() and output.samefile(args.text):
-        raise UserError(f"the result would overwrite {args.text}; pass another --output_dir")
     asr = StreamingASR(load_model_from(args))
 
     def render(source: Source, blocks: Iterable["np.ndarray"]) -> Iterator[str]:
@@ -57,11 +55,11 @@ def run(args: argparse.Namespace) -> int:
         duration = length / asr.sample_rate
         whole = [StreamResult(normalize(text), True, 0.0, duration, [], words=words)]
         if args.format == "ctm":
-            return timed_text.ctm(source.relative.stem, words)
+            return timed_text.ctm(printable(source.relative.stem), words)
         if args.format == "textgrid":
             return timed_text.textgrid(words, duration)
         if args.format == "json":
-            return timed_text.json_line(source.name, whole)
+            return timed_text.json_line(printable(source.name), whole)
         return subtitles(whole, args.format)
 
     return for_each_source(sources, asr.sample_rate, render)

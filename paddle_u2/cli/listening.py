@@ -14,7 +14,7 @@ from paddle_u2.cli.decoding_flags import (
     settings_flags,
 )
 from paddle_u2.cli.flags import add_model_flags
-from paddle_u2.cli.sources import Source, add_output_flags, for_each_source
+from paddle_u2.cli.sources import Source, add_output_flags, for_each_source, printable
 from paddle_u2.config.decoding import DecodeSettings, DynChunkTrainConfig
 from paddle_u2.streaming.results import StreamResult
 
@@ -85,7 +85,7 @@ def listen(
         if args.format == "txt":
             return as_text(results, source.label)
         if args.format == "json":
-            return json_line(source.name, results)
+            return json_line(printable(source.name), results)
         return subtitles(results, args.format)
 
     return for_each_source(sources, model.sample_rate, render)
@@ -101,8 +101,7 @@ def _showing_partials(results: Iterable[Result]) -> Iterator[Result]:
     try:
         for result in results:
             room = shutil.get_terminal_size().columns // 2 - 1  # a character may be two cells wide
-            heard = getattr(result, "transcript", result.text) or ""
-            text = "" if result.is_final else heard[-room:]
+            text = "" if result.is_final else result.heard[-room:]
             print(draw.format(text), end="", file=sys.stderr, flush=True)
             yield result
     finally:

@@ -2,10 +2,12 @@
 
 import argparse
 import logging
+import os
+import signal
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+ESCAPES = str.maketrans({"\t": "\\t", "\n": "\\n", "\r": "\\r"})
+
 
 @dataclass(frozen=True)
 class Source:
@@ -31,6 +35,11 @@ class Source:
     @property
     def is_live(self) -> bool:
         return self.name == "-" or not Path(self.name).is_file()
+
+
+def printable(name: str) -> str:
+    """A file's name may hold bytes that are not text."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def add_output_flags(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
@@ -58,13 +67,14 @@ def find_sources(names: Sequence[str], args: argparse.Namespace) -> list[Source]
         raise UserError(f"each recording needs its own {args.format} file; pass --output_dir")
     if [each.name for each in sources] == list(names[:1]):
         return sources
-    return [replace(each, label=f"{each.name}\t") for each in sources]
+    return [replace(x, label=printable(x.name).translate(ESCAPES) + "\t") for x in sources]
 
 
 def _with_outputs(sources: list[Source], args: argparse.Namespace) -> list[Source]:
     suffix = ".TextGrid" if args.format == "textgrid" else f".{args.format}"
     # talk.mp3 gives talk.srt, but talk.mp3.srt if there is a talk.wav too.
     stems = Counter(str(each.relative.with_suffix("")).casefold() for each in sources)
+    inputs = [each for each in vars(args).values() if isinstance(each, Path) and each.is_file()]
     taken: dict[str, Source] = {}
     for each in sources:
         stem = each.relative.with_suffix("")
@@ -77,6 +87,8 @@ def _with_outputs(sources: list[Source], args: argparse.Namespace) -> list[Sourc
                 f"{other.name} and {each.name} would both be written to {path}; "
                 "give the folder that holds them both"
             )
+        if path.exists() and any(map(path.samefile, inputs)):
+            raise UserError(f"{path} is an input of this command; pass another --output_dir")
         if path.exists() and not args.overwrite:
             raise UserError(f"{path} exists; pass --overwrite, or another --output_dir")
         taken[str(path).casefold()] = replace(each, output=path)
@@ -102,11 +114,16 @@ def for_each_source(
         share = 0.0
         for block in read_blocks(source.name, sample_rate):
             yield block
+            if interrupts:
+                return
             share += len(block) / sample_rate / seconds if seconds else 0
             on_progress(number + min(share, 1))
 
     failures = 0
-    with progress_bar("listening", len(sources), has_bar) as on_progress:
+    with (
+        progress_bar("listening", len(sources), has_bar) as on_progress,
+        nullcontext([]) if has_bar else _noting_ctrl_c() as interrupts,
+    ):
         for number, source in enumerate(sources):
             try:
                 parts = render(source, blocks_of(number, source))
@@ -116,11 +133,29 @@ def for_each_source(
                     raise
                 log.error("%s", error)
                 failures += 1
+            if interrupts:
+                raise KeyboardInterrupt
     return 1 if failures else 0
 
 
+@contextmanager
+def _noting_ctrl_c() -> Iterator[list[bool]]:
+    """Ctrl-C is how live audio ends, so what was heard is still written. A second one stops."""
+    interrupts: list[bool] = []
+
+    def note(*_: object) -> None:
+        interrupts.append(True)
+        signal.signal(signal.SIGINT, usual)
+
+    usual = signal.signal(signal.SIGINT, note)
+    try:
+        yield interrupts
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
 def _write(parts: Iterable[str], path: Path) -> None:
-    with atomic(path) as draft, draft.open("w", encoding="utf-8", errors="surrogateescape") as file:
+    with atomic(path) as draft, draft.open("w", encoding="utf-8") as file:
         file.writelines(parts)
 
 

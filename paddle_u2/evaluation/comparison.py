@@ -8,6 +8,8 @@ from paddle_u2.evaluation.bootstrap import MIN_BLOCKS, paired_intervals
 from paddle_u2.evaluation.pairing import Pair
 from paddle_u2.text.error_rates import Scoring
 
+MIN_DIFFERING = 6  # five that all fall one way do so by chance once in 16 times
+
 
 def comparison_table(pairs: Sequence[Pair], scoring: Scoring, name_a: str, name_b: str) -> str:
     counts = np.array([scoring.tally(each.reference, each.a, each.b) for each in pairs])
@@ -26,6 +28,8 @@ def comparison_table(pairs: Sequence[Pair], scoring: Scoring, name_a: str, name_
         intervals = 100 * paired_intervals(counts, blocks)
         spans, (low, high) = [f"{low:.2f} to {high:.2f}" for low, high in intervals], intervals[2]
         found = "B is better" if high < 0 else "A is better" if low > 0 else "No clear difference"
+        if np.count_nonzero(np.bincount(blocks, gains)) < MIN_DIFFERING:
+            found = "No clear difference"
         verdict = f"{found}, resampling {drawn}"
 
     rows = zip(("A", "B", "B - A"), rates, spans, (name_a, name_b, ""), strict=True)

@@ -13,6 +13,10 @@ WILDCARD_ON_BLANKS = 0.5  # it may span the blanks within a word, but is worse t
 # Of each block of frames, only the tokens with the highest peaks are kept.
 BLOCK_FRAMES, KEPT_TOKENS = 16, 64
 FLOOR = -16.0  # so that one token that the model did not hear cannot bend the whole path
+# What detours cost, in log-probability: a token that is not spoken, a frame that is not written.
+UNSPOKEN_TOKEN, UNWRITTEN_FRAME = 5.0, 4.0
+# The bits of a move: by how many states it steps, and where detours begin and end.
+STEP, BEGINS_WAIT, ENDS_WAIT, BEGINS_LEAP, ENDS_LEAP = 3, 4, 8, 16, 32
 
 
 @dataclass(frozen=True)
@@ -71,45 +75,88 @@ def frames_needed(tokens: np.ndarray) -> int:
     return len(tokens) + int(np.count_nonzero(tokens[1:] == tokens[:-1]))
 
 
-def align(posteriors: Posteriors, tokens: np.ndarray) -> Alignment:
-    """There must be at least `frames_needed`, and at least one."""
+def align(
+    posteriors: Posteriors, tokens: np.ndarray, detours: np.ndarray | None = None
+) -> Alignment:
+    """Without `detours`, there must be as many frames as `frames_needed`, and at least one.
+
+    They are for a text that may differ from the speech: for each place before a token and after the
+    last, the cost of passing over speech or text there, or infinity. Text that is passed over has
+    empty spans.
+    """
     labels = np.full(2 * len(tokens) + 1, BLANK)
     labels[1::2] = tokens
+    costs = np.full(len(labels), np.inf)
+    if detours is not None:
+        costs[::2] = detours
     wanted, columns = np.unique(labels, return_inverse=True)
     scores = posteriors.select(wanted)
-    states = _compiled_viterbi()(scores, columns)
+    best = np.fmax(posteriors.log_probs.max(axis=1), FLOOR)
+    unwritten = np.maximum(scores[:, columns[0]], best - UNWRITTEN_FRAME)
+    states = _compiled_viterbi()(scores, columns, costs, unwritten)
     own = np.arange(1, len(labels), 2)
     spans = np.stack([states.searchsorted(own), states.searchsorted(own, "right")], axis=1)
-    path = np.where(states % 2, scores[np.arange(len(states)), columns[states]], FLOOR)
-    peaks = np.maximum.reduceat(path, spans[:, 0])
-    return Alignment(spans, np.where(tokens == WILDCARD, FLOOR, peaks))
+    peaks = np.full(len(labels), FLOOR)
+    np.maximum.at(peaks, states, scores[np.arange(len(states)), columns[states]])
+    return Alignment(spans, np.where(tokens == WILDCARD, FLOOR, peaks[own]))
 
 
 @functools.cache
-def _compiled_viterbi() -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+def _compiled_viterbi() -> Callable[..., np.ndarray]:
     import numba
 
     return numba.njit(cache=True, nogil=True)(_viterbi)
 
 
-def _viterbi(scores: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Each frame's state. Even states are blanks, and `columns` are the states' in `scores`."""
+def _viterbi(
+    scores: np.ndarray, columns: np.ndarray, costs: np.ndarray, unwritten: np.ndarray
+) -> np.ndarray:
+    """Each frame's state. Even states are blanks, and `columns` are the states' in `scores`.
+
+    A blank with a finite cost has two detours: a twin that waits out unwritten speech, and a leap
+    in no time to a later such blank.
+    """
     frames, count = len(scores), len(columns)
-    steps = np.empty((frames, count), np.uint8)
-    totals = np.empty(count)
-    for state in range(count):
-        totals[state] = -np.inf if state else 0.0
-    for frame in range(frames):
-        for state in range(count - 1, -1, -1):  # downwards, so that `totals` is updated in place
-            best, step = totals[state], 0
-            if state > 0 and totals[state - 1] > best:
-                best, step = totals[state - 1], 1
-            if state > 1 and columns[state] != columns[state - 2] and totals[state - 2] > best:
-                best, step = totals[state - 2], 2
-            totals[state], steps[frame, state] = best + scores[frame, columns[state]], step
+    gaps = np.flatnonzero(costs < np.inf)
+    moves = np.zeros((frames + 1, count), np.uint8)
+    totals, waiting = np.full(count, -np.inf), np.full(count, -np.inf)
+    totals[0] = 0.0
+    for row in range(frames + 1):  # row 0 is before the first frame
+        if row:
+            for gap in gaps:
+                if totals[gap] - costs[gap] > waiting[gap]:
+                    waiting[gap], moves[row, gap] = totals[gap] - costs[gap], BEGINS_WAIT
+                waiting[gap] += unwritten[row - 1]
+            for state in range(count - 1, -1, -1):  # downwards, to update `totals` in place
+                best, step = totals[state], 0
+                if state > 0 and totals[state - 1] > best:
+                    best, step = totals[state - 1], 1
+                if state > 1 and columns[state] != columns[state - 2] and totals[state - 2] > best:
+                    best, step = totals[state - 2], 2
+                totals[state] = best + scores[row - 1, columns[state]]
+                moves[row, state] |= step
+        leaping = -np.inf  # the best leap that has begun, as if from state 0
+        for gap in gaps:
+            if waiting[gap] > totals[gap]:
+                totals[gap] = waiting[gap]
+                moves[row, gap] |= ENDS_WAIT
+            toll = UNSPOKEN_TOKEN * (gap // 2)
+            if totals[gap] + toll - costs[gap] / 2 > leaping:
+                leaping = totals[gap] + toll - costs[gap] / 2
+                moves[row, gap] |= BEGINS_LEAP
+            elif leaping - toll - costs[gap] / 2 > totals[gap]:
+                totals[gap] = leaping - toll - costs[gap] / 2
+                moves[row, gap] |= ENDS_LEAP
+
     state = count - 2 if count > 1 and totals[count - 2] > totals[count - 1] else count - 1
-    states = np.empty(frames, np.int64)
-    for frame in range(frames - 1, -1, -1):
-        states[frame] = state
-        state -= steps[frame, state]
+    states, waits = np.empty(frames, np.int64), False
+    for row in range(frames, 0, -1):
+        if not waits and moves[row, state] & ENDS_LEAP:
+            while not moves[row, state] & BEGINS_LEAP:
+                state -= 2
+        states[row - 1] = state
+        if waits or moves[row, state] & ENDS_WAIT:
+            waits = not moves[row, state] & BEGINS_WAIT
+        else:
+            state -= moves[row, state] & STEP
     return states

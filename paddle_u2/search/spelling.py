@@ -68,17 +68,26 @@ class Speller:
     def words(self, phrase: str) -> tuple[list[str], list[str]]:
         """A phrase's words, in a case that the vocabulary has, and what it still cannot write."""
         words, missing = [], []
-        for word in phrase.split():
-            forms = [word, word.lower(), word.upper(), word.title()]
-            forms += [each.replace("’", "'") for each in forms if "’" in each]
-            word = (
-                min(forms, key=lambda form: len(self._missing(form)))
-                if self._missing(word)
-                else word
-            )
-            missing += [] if self._has_bytes else self._missing(word)
-            words += self._marked(word).replace("\0", " ").split()
+        for written in phrase.split():
+            parts = [self._in_own_case(written)]
+            if self._missing(parts[0]) and not self._has_bytes:  # as in "twenty-one" and "Mr."
+                plain = "".join(" " if self._is_lacking_mark(each) else each for each in written)
+                parts = [self._in_own_case(each.strip("'’")) for each in plain.split()]
+            for word in filter(None, parts):
+                missing += [] if self._has_bytes else self._missing(word)
+                words += self._marked(word).replace("\0", " ").split()
         return words, missing
+
+    def _in_own_case(self, word: str) -> str:
+        if not self._missing(word):
+            return word
+        forms = [word, word.lower(), word.upper(), word.title()]
+        forms += [each.replace("’", "'") for each in forms if "’" in each]
+        return min(forms, key=lambda form: len(self._missing(form)))
+
+    def _is_lacking_mark(self, character: str) -> bool:
+        is_mark = unicodedata.category(character)[0] == "P" and character not in "'’%&@#"
+        return is_mark and (self.by_words or character not in self._units)
 
     def _missing(self, word: str) -> list[str]:
         return [unit for unit in ([word] if self.by_words else word) if unit not in self._units]

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from paddle_u2.audio.reading import as_float, read_blocks
+from paddle_u2.audio.reading import read_blocks
+from paddle_u2.audio.samples import as_float
 from paddle_u2.config.decoding import DecodeSettings, DynChunkTrainConfig
 from paddle_u2.engines.loading import LoadedModel
 from paddle_u2.errors import UserError
@@ -14,7 +15,6 @@ from paddle_u2.search.passes import for_transcripts
 from paddle_u2.streaming.append_only import EncodedChunk, GreedyText, StreamingContext
 from paddle_u2.streaming.base import StreamingModel, push_rows
 from paddle_u2.streaming.endpoints import EndpointRules
-from paddle_u2.streaming.pauses import encode_recording
 from paddle_u2.streaming.results import StreamResult, Word, final_increments
 from paddle_u2.streaming.segmenter import Piece, advance
 from paddle_u2.streaming.stream import Segment, Stream
@@ -59,11 +59,8 @@ class StreamingASR(StreamingModel[StreamResult]):
 
         if not self.engine.spec.has_ctc:
             raise UserError("alignment needs the CTC head, which this model did not train")
-        rules, size = self.recording_endpoints, self.settings.decode_batch_size
-        batches = encode_recording(blocks, self.engine, self.features, rules, size)
-        return align_text(
-            text, self.tokenizer, chain.from_iterable(batches), self.transcriber.clock
-        )
+        segments = chain.from_iterable(self._encode_recording(blocks))
+        return align_text(text, self.tokenizer, segments, self.transcriber.clock)
 
     def transcribe_file_streaming(
         self,

@@ -12,9 +12,10 @@ from paddle_u2.audio.reading import read_blocks
 from paddle_u2.audio.samples import as_float
 from paddle_u2.config.decoding import STREAMING_CHUNK_SIZE, DecodeSettings, DynChunkTrainConfig
 from paddle_u2.engines.loading import LoadedModel, load_model
+from paddle_u2.engines.protocol import Encoded
 from paddle_u2.errors import UserError
 from paddle_u2.streaming.endpoints import EndpointRules
-from paddle_u2.streaming.pauses import encode_recording
+from paddle_u2.streaming.pauses import Cut, encode_recording
 from paddle_u2.streaming.results import StreamResult
 from paddle_u2.streaming.segmenter import Piece, Segmenter, advance
 from paddle_u2.streaming.stream import Segment, Stream
@@ -150,8 +151,7 @@ class StreamingModel(ABC, Generic[Result]):
     ) -> Iterator[Result]:
         """`decode_file` for arrays of samples, which are read only as they are needed."""
         start_segment = self._segment_starter(hotwords, live=False)
-        rules, size = self.recording_endpoints, self.settings.decode_batch_size
-        for batch in encode_recording(blocks, self.engine, self.features, rules, size):
+        for batch in self._encode_recording(blocks):
             segments = [start_segment() for _ in batch]
             for segment, (cut, encoded) in zip(segments, batch, strict=True):
                 segment.absorb(Piece(encoded, cut.features, cut.start, cut.end, closes=True))
@@ -159,6 +159,12 @@ class StreamingModel(ABC, Generic[Result]):
                 segment.has_speech |= not self.engine.spec.has_ctc
             finals = self._finals([each for each in segments if self._has_result(each)])
             yield from (each for each in finals if each.text or each.words)
+
+    def _encode_recording(
+        self, blocks: Iterable[np.ndarray]
+    ) -> Iterator[list[tuple[Cut, Encoded]]]:
+        rules, size = self.recording_endpoints, self.settings.decode_batch_size
+        return encode_recording(blocks, self.engine, self.features, rules, size)
 
     @abstractmethod
     def _partials(self, news: Mapping[Stream, Piece]) -> list[Result | None]:

@@ -6,7 +6,7 @@ passage that is missing on either side does not disturb the others.
 """
 
 import logging
-import re
+import unicodedata
 from collections.abc import Iterable
 from itertools import groupby, pairwise
 
@@ -15,7 +15,7 @@ from rapidfuzz.distance import Levenshtein
 
 from paddle_u2.engines.protocol import BLANK, Encoded
 from paddle_u2.errors import UserError
-from paddle_u2.search.alignment import WILDCARD, Alignment, Posteriors, align, frames_needed
+from paddle_u2.search.alignment import WILDCARD, Alignment, Posteriors, align
 from paddle_u2.search.spelling import speller_for
 from paddle_u2.streaming.pauses import Cut
 from paddle_u2.streaming.results import Word
@@ -29,39 +29,52 @@ log = logging.getLogger(__name__)
 PIN_BYTES = 15  # so much text does not agree by chance
 PIN_SPACING = 250  # frames; closer pins would save no time
 MAX_CELLS = 150_000_000  # frames times tokens between two pins: about 15 minutes of speech
+DETOUR = 15.0  # the cost, in log-probability, of leaving the text or the speech between two words
+MEND = "check that they belong together, and that the model knows their language"
 DOUBTFUL = 0.01  # the median confidence below which the text is probably another recording's
 
 
 def align_text(
     text: str, tokenizer: Tokenizer, segments: Iterable[tuple[Cut, Encoded]], clock: Clock
 ) -> list[Word]:
+    """A word that is not spoken has no length, and a confidence of 0."""
     words, tokens = _spell(text, tokenizer)
     places, parts = [], []
     for cut, encoded in segments:
         places.append((cut.start, cut.loudness))
         parts.append(Posteriors.of(encoded.log_probs))
+    if not parts:
+        raise UserError("the recording has no speech to align the text with")
     offsets = np.cumsum([0, *map(len, parts)])
-    if frames_needed(tokens) > offsets[-1]:
-        raise UserError(
-            f"the recording has too little speech for the text's {len(words)} words; "
-            "check that they belong together"
-        )
-    path = _align_between_pins(Posteriors.join(parts), tokens, tokenizer)
+    detours = np.full(len(tokens) + 1, np.inf)
+    detours[[first for _, first, _ in words]] = DETOUR
+    detours[[0, -1]] = 0  # an introduction or a farewell is nothing unusual
+    path = _align_between_pins(Posteriors.join(parts), tokens, detours, tokenizer)
 
-    def segment_of(word: tuple[str, int, int]) -> int:
-        return int(offsets.searchsorted(path.spans[(word[1] + word[2]) // 2, 0], "right")) - 1
+    def segment_of(word: tuple[str, int, int]) -> int | None:
+        start, stop = path.spans[(word[1] + word[2]) // 2]
+        return int(offsets.searchsorted(start, "right")) - 1 if start < stop else None
 
-    timed = []
-    for segment, group in groupby(words, segment_of):
+    timed: dict[tuple[str, int, int], Word] = {}
+    for segment, group in groupby((x for x in words if segment_of(x) is not None), segment_of):
+        assert segment is not None
         own = list(group)
         first, stop = own[0][1], own[-1][2] + 1
         part = Alignment(path.spans[first:stop] - offsets[segment], path.peaks[first:stop])
         start, loudness = places[segment]
-        own = [(word, a - first, b - first) for word, a, b in own]
-        timed += time_words(own, part, loudness, start, clock)
-    if np.median([each.confidence for each in timed]) < DOUBTFUL:
-        log.warning("the model hears few of these words: is it the right text, in its language?")
-    return timed
+        shifted = [(word, a - first, b - first) for word, a, b in own]
+        timed.update(zip(own, time_words(shifted, part, loudness, start, clock), strict=True))
+    if not timed:
+        raise UserError(f"the model hears none of the text in the recording; {MEND}")
+    if np.median([each.confidence for each in timed.values()]) < DOUBTFUL:
+        log.warning("the model hears few of these words; %s", MEND)
+    if missing := len(words) - len(timed):
+        log.warning("%d of the %d words were not heard, and have no length", missing, len(words))
+    result, now = [], next(iter(timed.values())).start
+    for each in words:
+        result.append(timed.get(each) or Word(each[0], now, now, 0.0))
+        now = result[-1].end
+    return result
 
 
 def _spell(text: str, tokenizer: Tokenizer) -> tuple[list[tuple[str, int, int]], np.ndarray]:
@@ -76,7 +89,7 @@ def _spell(text: str, tokenizer: Tokenizer) -> tuple[list[tuple[str, int, int]],
         tokens += space if words and is_spaced else []
         own = [
             ids.get(unit, WILDCARD)
-            for part in speller.words(re.sub(r"^\W+|\W+$", "", word) or word)[0]
+            for part in speller.words(word)[0]
             for unit in tokenizer.tokenize(part)
             if any(map(str.isalnum, unit)) or (unit in ids and is_spaced)
         ]
@@ -93,43 +106,46 @@ def _written_words(text: str) -> list[str]:
     starts = [each.start() for each in WORD.finditer(text) if any(map(str.isalnum, each[0]))]
     if not starts:
         raise UserError("the text has no words")
+    for number, start in enumerate(starts):
+        while before := text[max(start - 2, 0) : start].rstrip():
+            if unicodedata.category(before[-1]) not in ("Ps", "Pi"):  # opening marks
+                break
+            starts[number] = start = text.rindex(before[-1], 0, start)
     return [text[start:stop].strip() for start, stop in pairwise([0, *starts[1:], len(text)])]
 
 
 def _align_between_pins(
-    posteriors: Posteriors, tokens: np.ndarray, tokenizer: Tokenizer
+    posteriors: Posteriors, tokens: np.ndarray, detours: np.ndarray, tokenizer: Tokenizer
 ) -> Alignment:
     spans, peaks = [], []
-    for (frame, token), (next_frame, next_token) in pairwise(_pins(posteriors, tokens, tokenizer)):
+    pins = _pins(posteriors, tokens, detours < np.inf, tokenizer)
+    for (frame, token), (next_frame, next_token) in pairwise(pins):
         if (next_frame - frame) * (next_token - token) > MAX_CELLS:
             passage = tokenizer.decode(each for each in tokens[token:][:30] if each != WILDCARD)
             raise UserError(
-                f"the recording does not say the long passage of the text from '{passage}' on; "
-                "check that they belong together, and that the model knows their language"
+                f"the recording does not say the long passage of the text from '{passage}' on; {MEND}"
             )
-        part = align(posteriors[frame:next_frame], tokens[token:next_token])
+        own = tokens[token:next_token], detours[token : next_token + 1]
+        part = align(posteriors[frame:next_frame], *own)
         spans.append(part.spans + frame)
         peaks.append(part.peaks)
     return Alignment(np.concatenate(spans), np.concatenate(peaks))
 
 
 def _pins(
-    posteriors: Posteriors, tokens: np.ndarray, tokenizer: Tokenizer
+    posteriors: Posteriors, tokens: np.ndarray, starts_word: np.ndarray, tokenizer: Tokenizer
 ) -> list[tuple[int, int]]:
-    """Frames at which tokens surely begin, with the recording's start and end."""
+    """Frames at which words surely begin, with the recording's start and end."""
     best = posteriors.best()
     frames = np.flatnonzero((best != BLANK) & (np.diff(best, prepend=BLANK) != 0))
     edits = Levenshtein.editops(best[frames].tolist(), tokens.tolist(), score_hint=len(tokens) // 8)
     sizes = np.array([len(each) for each in tokenizer.spellings])
-    needed = np.cumsum([0, 1, *(1 + (tokens[1:] == tokens[:-1]))])
     pins = [(0, 0)]
     for heard, written, count in edits.as_matching_blocks():
         ends = np.cumsum(sizes[tokens[written : written + count]])
         for at in range(1, count):
             frame, token = int(frames[heard + at]), written + at
             is_inside = min(ends[at - 1], ends[-1] - ends[at - 1]) >= PIN_BYTES // 2
-            # Text that is not spoken needs frames too, and takes them from its neighbours.
-            has_room = frame - pins[-1][0] >= max(PIN_SPACING, needed[token] - needed[pins[-1][1]])
-            if is_inside and has_room and len(best) - frame >= needed[-1] - needed[token]:
+            if is_inside and starts_word[token] and frame - pins[-1][0] >= PIN_SPACING:
                 pins.append((frame, token))
     return [*pins, (len(best), len(tokens))]

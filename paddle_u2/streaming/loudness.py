@@ -19,7 +19,8 @@ CELL_SECONDS, STEADY_CELLS = 0.1, 14
 ABOVE_BACKGROUND_DB = 3
 SYLLABLE_DB = 15  # one syllable repeated is steady on average, but rises this far from its dips
 # Speech is within this of the loudest frame nearby. What is fainter is a room's noise or echo.
-SPEECH_RANGE_DB, NEARBY_SECONDS = 30, 1.0
+SPEECH_RANGE_DB, NEARBY_SECONDS = 28, 1.0
+CLICK_SECONDS = 0.03  # a level counts as the loudest only if it lasts this long on either side
 SMOOTHING_SECONDS = 0.01
 
 
@@ -41,7 +42,8 @@ class Loudness:
         decibels = 10 * np.log10(power.mean(axis=1))
         dips = around(decibels, round(CELL_SECONDS / hop)).min(axis=1)
         heard = (ratios > 10 ** (ABOVE_BACKGROUND_DB / 10)) | (decibels > dips + SYLLABLE_DB)
-        peaks = around(decibels, round(NEARBY_SECONDS / hop)).max(axis=1)
+        lasting = around(decibels, round(CLICK_SECONDS / hop)).min(axis=1)
+        peaks = around(lasting, round(NEARBY_SECONDS / hop)).max(axis=1)
         return cls(decibels, heard, heard & (decibels > peaks - SPEECH_RANGE_DB))
 
     def __getitem__(self, frames: slice) -> "Loudness":

@@ -12,6 +12,7 @@ from paddle_u2.audio.chunker import StreamingFeatureWrapper
 from paddle_u2.audio.features import FeatureExtractor
 from paddle_u2.audio.samples import as_float
 from paddle_u2.engines.protocol import Encoded, Engine
+from paddle_u2.errors import UserError
 from paddle_u2.search.silence import sounding
 from paddle_u2.streaming.endpoints import EASING_FROM, EndpointRules
 from paddle_u2.streaming.loudness import Loudness, around, runs
@@ -85,7 +86,9 @@ def _features(
     context = chunker.make_streaming_context()
     waiting, size = [np.empty(0, np.float32)], 0
     for block in blocks:
-        waiting.append(as_float(block))
+        if np.ndim(block) != 1:
+            raise UserError(f"expected mono blocks of shape [n], not {list(np.shape(block))}")
+        waiting.append(as_float(np.asarray(block)))
         size += len(block)
         if size >= count * chunker.properties.stride:
             chunker.push(np.concatenate(waiting), context)

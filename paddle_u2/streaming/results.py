@@ -27,6 +27,11 @@ class StreamResult:
     words: list[Word] = field(default_factory=list, kw_only=True)
 
     @property
+    def heard(self) -> str:
+        """The transcript, also where `text` is a translation."""
+        return self.text
+
+    @property
     def spoken_span(self) -> tuple[float, float]:
         """Without the pauses at the segment's ends, where the words tell of them."""
         return (self.words[0].start, self.words[-1].end) if self.words else (self.start, self.end)
@@ -37,6 +42,10 @@ class TranslationResult(StreamResult):
     """Its `text`, the translation, only grows within a segment. The transcript may be revised."""
 
     transcript: str | None  # None if the model does not recognise
+
+    @property
+    def heard(self) -> str:
+        return self.transcript or ""
 
 
 class Increments:

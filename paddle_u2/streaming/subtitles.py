@@ -7,8 +7,9 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from paddle_u2.errors import UserError
 from paddle_u2.streaming.results import StreamResult, TranslationResult, Word
-from paddle_u2.text.words import WORD, join_words
+from paddle_u2.text.words import WORD
 
 LINE_CELLS = 42  # a Chinese character is two cells wide
 LONGEST_SECONDS, SHORTEST_SECONDS = 7.0, 1.0
@@ -25,9 +26,13 @@ class Cue:
 
 def subtitles(finals: Iterable[StreamResult], kind: str) -> Iterator[str]:
     """The parts of an "srt" or "vtt" file. Partial results are passed over."""
+    if (kind := kind.lower()) not in ("srt", "vtt"):
+        raise UserError(f"unknown kind of subtitles '{kind}'; choose from srt, vtt")
+    cues = make_cues(finals)
+    first = list(itertools.islice(cues, 1))  # a source that cannot be read fails here
     if kind == "vtt":
         yield "WEBVTT\n\n"
-    for number, cue in enumerate(make_cues(finals), 1):
+    for number, cue in enumerate(itertools.chain(first, cues), 1):
         times = f"{_timestamp(cue.start)} --> {_timestamp(cue.end)}"
         text = "\n".join(cue.lines)
         if kind == "vtt":
@@ -51,19 +56,25 @@ def make_cues(finals: Iterable[StreamResult]) -> Iterator[Cue]:
 
 
 def _shown_words(result: StreamResult) -> list[Word]:
-    """Text without times of its own is spread over the speech, by its length."""
-    if result.words and not isinstance(result, TranslationResult):
-        return result.words
-    start, end = result.spoken_span
-    pace = (end - start) / len(result.text)
-    return [
-        Word(word[0], start + pace * word.start(), start + pace * word.end(), 0.0)
-        for word in WORD.finditer(result.text)
-    ]
+    """Those that are spoken, each after a space if the text has one there."""
+    text, words = result.text, result.words
+    if not words or isinstance(result, TranslationResult):
+        start, end = result.spoken_span
+        pace = (end - start) / len(text)  # without times of its own, it is spread over the speech
+        found = WORD.finditer(text)
+        words = [Word(x[0], start + pace * x.start(), start + pace * x.end(), 0) for x in found]
+    shown, place = [], 0
+    for each in words:
+        start, place = place, text.index(each.word, place) + len(each.word)
+        if each.start < each.end:
+            shown.append(replace(each, word=text[start:place]))
+    return shown
 
 
 def _split(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
     """Halve what is too long, at the pause or punctuation that is best and nearest the middle."""
+    if not words:
+        return
     gaps = [after.start - before.end for before, after in itertools.pairwise(words)]
     fits = words[-1].end - words[0].start <= LONGEST_SECONDS
     if not gaps or (
@@ -86,11 +97,11 @@ def _split(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
 def _lines(words: Sequence[Word]) -> list[str]:
     """One line, or two of like length."""
     texts = [each.word for each in words]
-    if _cells(whole := join_words(texts)) <= LINE_CELLS or len(texts) == 1:
+    if _cells(whole := "".join(texts).strip()) <= LINE_CELLS or len(texts) == 1:
         return [whole]
-    widths = list(itertools.accumulate(_cells(text) + 1 for text in texts))
+    widths = list(itertools.accumulate(map(_cells, texts)))
     at = min(range(1, len(texts)), key=lambda at: abs(2 * widths[at - 1] - widths[-1]))
-    return [join_words(texts[:at]), join_words(texts[at:])]
+    return ["".join(texts[:at]).strip(), "".join(texts[at:]).strip()]
 
 
 def _cells(text: str) -> int:

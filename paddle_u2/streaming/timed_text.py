@@ -50,12 +50,11 @@ def ctm(name: str, words: Iterable[Word]) -> Iterator[str]:
 def textgrid(words: Sequence[Word], duration: float) -> Iterator[str]:
     """One tier. Praat wants intervals that cover all the time, none of them empty."""
     intervals, reached = [], 0.0
-    for each in words:
+    for each in (word for word in words if word.start < word.end):
         if each.start > reached:
             intervals.append((reached, each.start, ""))
-        start = max(each.start, reached)
-        reached = max(each.end, round(start + 0.001, 3))
-        intervals.append((start, reached, each.word.replace('"', '""')))
+        reached = each.end
+        intervals.append((each.start, each.end, each.word.replace('"', '""')))
     if duration > reached:
         intervals.append((reached, duration, ""))
     end = intervals[-1][1]

@@ -17,7 +17,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paddle_u2.audio.mixing import mix_down
-from paddle_u2.audio.reading import as_float, audio_duration, read_audio, read_blocks
+from paddle_u2.audio.reading import audio_duration, read_audio, read_blocks
+from paddle_u2.audio.samples import as_float
 from paddle_u2.errors import UserError
 
 RATE = 16000
