@@ -56,7 +56,7 @@ def find_sources(names: Sequence[str], args: argparse.Namespace) -> list[Source]
     sources = []
     for name in names:
         if name == "-" or not (folder := Path(name)).is_dir():
-            sources.append(Source(name, Path(Path(name).name or "audio")))
+            sources.append(Source(name, Path("stdin" if name == "-" else Path(name).name)))
         elif found := find_recordings(folder):
             sources += [Source(str(path), path.relative_to(folder)) for path in found]
         else:

@@ -13,8 +13,7 @@ WILDCARD_ON_BLANKS = 0.5  # it may span the blanks within a word, but is worse t
 # Of each block of frames, only the tokens with the highest peaks are kept.
 BLOCK_FRAMES, KEPT_TOKENS = 16, 64
 FLOOR = -16.0  # so that one token that the model did not hear cannot bend the whole path
-# What detours cost, in log-probability: a token that is not spoken, a frame that is not written.
-UNSPOKEN_TOKEN, UNWRITTEN_FRAME = 5.0, 4.0
+UNSPOKEN_TOKEN = 6.0  # what it costs to pass over one, in log-probability
 # The bits of a move: by how many states it steps, and where detours begin and end.
 STEP, BEGINS_WAIT, ENDS_WAIT, BEGINS_LEAP, ENDS_LEAP = 3, 4, 8, 16, 32
 
@@ -91,8 +90,7 @@ def align(
         costs[::2] = detours
     wanted, columns = np.unique(labels, return_inverse=True)
     scores = posteriors.select(wanted)
-    best = np.fmax(posteriors.log_probs.max(axis=1), FLOOR)
-    unwritten = np.maximum(scores[:, columns[0]], best - UNWRITTEN_FRAME)
+    unwritten = np.fmax(posteriors.log_probs.max(axis=1), FLOOR)
     states = _compiled_viterbi()(scores, columns, costs, unwritten)
     own = np.arange(1, len(labels), 2)
     spans = np.stack([states.searchsorted(own), states.searchsorted(own, "right")], axis=1)

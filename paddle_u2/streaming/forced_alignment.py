@@ -29,9 +29,8 @@ log = logging.getLogger(__name__)
 PIN_BYTES = 15  # so much text does not agree by chance
 PIN_SPACING = 250  # frames; closer pins would save no time
 MAX_CELLS = 150_000_000  # frames times tokens between two pins: about 15 minutes of speech
-DETOUR = 15.0  # the cost, in log-probability, of leaving the text or the speech between two words
+DETOUR = 25.0  # the cost, in log-probability, of leaving the text or the speech between two words
 MEND = "check that they belong together, and that the model knows their language"
-DOUBTFUL = 0.01  # the median confidence below which the text is probably another recording's
 
 
 def align_text(
@@ -66,8 +65,6 @@ def align_text(
         timed.update(zip(own, time_words(shifted, part, loudness, start, clock), strict=True))
     if not timed:
         raise UserError(f"the model hears none of the text in the recording; {MEND}")
-    if np.median([each.confidence for each in timed.values()]) < DOUBTFUL:
-        log.warning("the model hears few of these words; %s", MEND)
     if missing := len(words) - len(timed):
         log.warning("%d of the %d words were not heard, and have no length", missing, len(words))
     result, now = [], next(iter(timed.values())).start
@@ -123,7 +120,7 @@ def _align_between_pins(
         if (next_frame - frame) * (next_token - token) > MAX_CELLS:
             passage = tokenizer.decode(each for each in tokens[token:][:30] if each != WILDCARD)
             raise UserError(
-                f"the recording does not say the long passage of the text from '{passage}' on; {MEND}"
+                f"the recording does not say the long passage from '{passage}' on; {MEND}"
             )
         own = tokens[token:next_token], detours[token : next_token + 1]
         part = align(posteriors[frame:next_frame], *own)

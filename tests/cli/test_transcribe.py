@@ -1,7 +1,9 @@
+import itertools
 import json
 import os
 import pty
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -135,6 +137,30 @@ def test_each_recording_gets_its_own_subtitles_and_none_is_overwritten(
     transcribe(*flags, "--overwrite")
     assert [cue.content for cue in srt.parse((out / "c.srt").read_text())] == ["YES"]
     assert "both" in transcribe(*[folder / "c.WAV"] * 2, "--output_dir", out)[2]
+
+
+def test_odd_names_stay_on_their_line_and_inputs_are_not_replaced(transcribe, yes, tmp_path):
+    shutil.copy(yes, tmp_path / os.fsdecode(b"caf\xe9\n.flac"))
+    assert transcribe(tmp_path)[1] == f"{tmp_path}/caf\\xe9\\n.flac\tYES\n"
+    assert json.loads(transcribe(tmp_path, "--format", "json")[1])["path"].endswith("xe9\n.flac")
+    (hotwords := tmp_path / f"{yes.stem}.txt").write_text("no")
+    flags = ["--hotwords", hotwords, "--output_dir", tmp_path, "--overwrite"]
+    assert "is an input" in transcribe(yes, *flags)[2] and hotwords.read_text() == "no"
+    assert transcribe("missing.wav", "--format", "vtt")[:2] == (2, "")
+
+
+def test_ctrl_c_ends_live_audio_and_keeps_its_text(transcribe, yes, tmp_path, monkeypatch):
+    def microphone(source, rate):
+        yield soundfile.read(yes, dtype="float32")[0]
+        signal.raise_signal(signal.SIGINT)
+        yield from itertools.repeat(np.zeros(160, np.float32), 10_000)
+        pytest.fail("it went on listening")
+
+    monkeypatch.setattr("paddle_u2.audio.reading.read_blocks", microphone)
+    usual = signal.getsignal(signal.SIGINT)
+    assert transcribe("-", "--format", "json", "--output_dir", tmp_path)[0] == 130
+    assert json.loads((tmp_path / "stdin.json").read_text())["text"] == "YES"
+    assert signal.getsignal(signal.SIGINT) is usual
 
 
 def test_a_terminal_shows_progress_and_the_results_still_go_to_their_file(reference_model, yes):

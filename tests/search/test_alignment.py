@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import numpy as np
@@ -5,7 +6,14 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from paddle_u2.search.alignment import FLOOR, WILDCARD, Posteriors, align, frames_needed
+from paddle_u2.search.alignment import (
+    FLOOR,
+    UNSPOKEN_TOKEN,
+    WILDCARD,
+    Posteriors,
+    align,
+    frames_needed,
+)
 from tests.softmax import log_softmax
 
 
@@ -29,6 +37,50 @@ def test_the_path_is_the_best_of_all_that_spell_the_tokens(tokens, frames, seed)
         path[first:stop] = token
         assert peak == pytest.approx(log_probs[first:stop, token].max(), abs=1e-5)
     assert tuple(path) == best
+
+
+def best_with_detours(log_probs, tokens, costs, spans=None):
+    """The best score by plain recursion; or that of the paths with these spans."""
+    owners = {f: n for n, span in enumerate(spans or []) for f in range(*span)}
+
+    def emit(frame, place):
+        allowed = spans is None or owners.get(frame) == place
+        return log_probs[frame, 0 if place is None else tokens[place]] if allowed else -np.inf
+
+    @functools.cache
+    def best(frame, place, inside):
+        """`inside` says that the frame before was token `place - 1`'s."""
+        found = [0.0 if (frame, place) == (len(log_probs), len(tokens)) else -np.inf]
+        if frame < len(log_probs):
+            found.append(emit(frame, None) + best(frame + 1, place, False))
+            if inside:
+                found.append(emit(frame, place - 1) + best(frame + 1, place, True))
+            if place < len(tokens) and not (inside and tokens[place] == tokens[place - 1]):
+                found.append(emit(frame, place) + best(frame + 1, place + 1, True))
+        if not inside:
+            for stop in range(frame + 1, len(log_probs) + 1):
+                if owners.keys().isdisjoint(range(frame, stop)):
+                    unwritten = log_probs[frame:stop].max(axis=1).sum()
+                    found.append(unwritten - costs[place] + best(stop, place, False))
+            for later in range(place + 1, len(tokens) + 1):
+                cost = (costs[place] + costs[later]) / 2 + UNSPOKEN_TOKEN * (later - place)
+                found.append(best(frame, later, False) - cost)
+        return max(found)
+
+    return best(0, 0, False)
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 3), st.sampled_from([1, 4, np.inf])), min_size=1, max_size=7),
+    st.integers(1, 9),
+    st.integers(0, 999),
+)
+def test_detours_are_taken_where_they_pay(rows, frames, seed):
+    tokens, costs = [row[0] for row in rows], [0, *(row[1] for row in rows[1:]), 2]
+    log_probs = log_softmax(np.random.default_rng(seed).uniform(-7, 7, (frames, 4)), axis=1)
+    spans = align(Posteriors.of(log_probs), np.array(tokens), np.array(costs)).spans.tolist()
+    wanted = best_with_detours(log_probs, tokens, costs)
+    assert best_with_detours(log_probs, tokens, costs, spans) == pytest.approx(wanted, abs=1e-4)
 
 
 def test_audio_that_starts_on_a_token_and_has_doubled_ones():

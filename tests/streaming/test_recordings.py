@@ -14,6 +14,8 @@ from paddle_u2.data.manifest import read_manifest
 from paddle_u2.streaming import forced_alignment
 from paddle_u2.streaming.endpoints import EndpointRules
 from paddle_u2.streaming.pauses import cut_at_pauses
+from paddle_u2.streaming.results import StreamResult
+from paddle_u2.streaming.subtitles import make_cues
 from paddle_u2.text.words import WORD
 from tests.fake_engine import FakeEngine
 from tests.streaming.test_streams import (
@@ -98,13 +100,25 @@ def test_alignment_keeps_the_written_words_and_places_those_it_cannot_spell():
     assert [each.confidence > 0.9 for each in words] == [True, True, False, True]
 
 
+def test_a_hyphen_or_full_stop_that_the_model_lacks_parts_words():
+    asr = fake(pieces=["<blank>", "<unk>", "A", "B", "C", "D", "E", "<eos>"], unit="word")
+    samples = speak([2] * 5 + [3] * 5 + [0] * 9)
+    [word] = asr.align_blocks([samples], "a-B.")
+    assert word.confidence > 0.9
+    assert [each.text for each in asr.decode_blocks([samples], hotwords=["a-B."])] == ["A B"]
+    with pytest.raises(UserError, match="mono blocks"):
+        list(asr.decode_blocks(samples))
+
+
 def test_chinese_is_aligned_by_character():
     asr = fake(pieces=["<blank>", "<unk>", *"你好吗世界", "<eos>"], unit="char")
     words = asr.align_blocks(
-        [speak([2] * 5 + [3] * 5 + [0] * 20 + [5] * 5 + [0] * 9)], "你好，世。"
+        [speak([2] * 5 + [3] * 5 + [0] * 20 + [5] * 5 + [0] * 9)], "你好：“世。”"
     )
-    assert [each.word for each in words] == ["你", "好，", "世。"]
-    assert spans(words)[2] == ("世。", (1.2, 1.4))
+    assert [each.word for each in words] == ["你", "好：", "“世。”"]
+    assert spans(words)[2] == ("“世。”", (1.2, 1.4))
+    result = StreamResult("你好：“世。”", True, 0, 2, [], words=words)
+    assert [cue.lines for cue in make_cues([result])] == [["你好：“世。”"]]
 
 
 def test_alignment_refuses_what_cannot_belong_together(monkeypatch):
@@ -113,9 +127,9 @@ def test_alignment_refuses_what_cannot_belong_together(monkeypatch):
     monkeypatch.setattr(forced_alignment, "MAX_CELLS", 1000)
     for blocks, text, message in [
         ([samples], " ... ", "no words"),
-        ([], "A", "too little speech"),
-        ([samples], "A B " * 100, "too little speech"),
-        ([samples], "D E " * 20, "passage of the text from 'D E"),
+        ([], "A", "no speech"),
+        ([samples], "D E", "hears none of the text"),
+        ([samples], "D E " * 20, "long passage from 'D E"),
     ]:
         with pytest.raises(UserError, match=message):
             asr.align_blocks(blocks, text)
@@ -174,6 +188,25 @@ def test_alignment_recovers_from_passages_that_one_side_lacks(asr, dev):
         for row, word in zip(owners, words, strict=True)
         if row in spoken
     ]
-    assert np.mean(inside) >= 0.97
-    unspoken = [w.confidence for row, w in zip(owners, words, strict=True) if row not in spoken]
-    assert np.median(unspoken) < 0.05
+    assert np.mean(inside) >= 0.98
+    unspoken = [word for row, word in zip(owners, words, strict=True) if row not in spoken]
+    assert {(word.end - word.start, word.confidence) for word in unspoken} == {(0, 0)}
+
+
+def test_an_excerpt_is_found_and_a_long_preface_moves_nothing(asr, dev):
+    texts, clips = dev
+    samples, places = measure.join(clips[:30], 0.3, 0.6)
+    excerpt = asr.align_blocks([samples], " ".join(texts[14:17]))
+    assert places[14][0] <= excerpt[0].start and excerpt[-1].end <= places[16][1]
+    plain = asr.align_blocks([samples], " ".join(texts[:30]))
+    after_preface = asr.align_blocks([samples], "repeat june " * 2000 + " ".join(texts[:30]))
+    assert after_preface[4000:] == plain
+
+
+def test_a_click_makes_no_pause_of_the_speech_around_it(asr, dev):
+    clips = [clip.copy() for clip in dev[1][:40]]
+    for clip in clips:
+        clip[len(clip) // 2 :][:320] = np.random.default_rng(0).uniform(-0.8, 0.8, 320)
+    clean, clicked = (measure.join(each, 1, 2)[0] for each in (dev[1][:40], clips))
+    counts = [len(list(asr.decode_blocks([each]))) for each in (clean, clicked)]
+    assert counts[1] <= counts[0] + 2
