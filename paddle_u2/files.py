@@ -3,6 +3,7 @@
 import math
 import os
 import shutil
+import unicodedata
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,19 @@ def read_text(path: Path, max_bytes: float = math.inf) -> str:
         raise UserError(f"{path}:{line}: this is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
+
+
+def spellings(name: str) -> list[str]:
+    """Editors and file systems disagree on whether accents are composed."""
+    return list(dict.fromkeys([name, *(unicodedata.normalize(f, name) for f in ("NFC", "NFD"))]))
+
+
+def after_move(path: str, old_home: object, home: Path) -> str:
+    """Where `path` is now, if it went along when the folder `old_home` became `home`."""
+    if not isinstance(old_home, str) or not old_home or os.path.lexists(path):
+        return path
+    moved = os.path.normpath(home.resolve() / os.path.relpath(path, old_home))
+    return moved if os.path.lexists(moved) else path
 
 
 def require_replaceable(path: Path) -> None:

@@ -4,14 +4,16 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 
 from paddle_u2.audio.fbank import Fbank
 from paddle_u2.data.corpora.layouts import DEMO, read_corpus
 from paddle_u2.data.corpora.spoken_text import as_scored
+from paddle_u2.data.formats.folders import mention
 from paddle_u2.data.formats.shards import pack
 from paddle_u2.data.manifest import name_left_out, read_manifest, write_manifest
 from paddle_u2.data.prepared import (
@@ -75,7 +77,8 @@ def prepare(source: str, output: Path, options: Options, progress: ProgressBar) 
             alphabet = "".join(sorted({*chain.from_iterable(_targets(splits["train"]))})) or "a"
             Tokenizer.from_texts(unit_type, [alphabet], options.vocab_size)
         left_out, rates = _keep_usable(splits, progress)
-        splits, split_note = complete_splits(splits)
+        splits, split_note = complete_splits(splits, lambda split: _earlier(output, split))
+        _name_leaks(splits)
         if not (texts := list(_targets(splits["train"]))):
             raise UserError(f"{source}: every training transcript is empty")
         tokenizer = Tokenizer.from_texts(unit_type, texts, options.vocab_size)
@@ -89,7 +92,7 @@ def prepare(source: str, output: Path, options: Options, progress: ProgressBar) 
             complaints = "".join(f"{each.complaint}\n" for each in left_out)
             (draft / LEFT_OUT_FILE).write_text(complaints, "utf-8", "backslashreplace")
         tokenizer.save(draft)
-        write_index(draft, tokenizer.unit_type, whole_name)
+        write_index(draft, tokenizer.unit_type, whole_name, output)
 
     # Only a limit on its size keeps units of the training set out of the vocabulary.
     checked = [*splits["dev"], *splits["test"], *(splits["train"] if options.vocab_size else [])]
@@ -123,6 +126,20 @@ def _keep_usable(splits: Splits, progress: ProgressBar) -> tuple[list[Utterance]
         left_out += found.left_out
     name_left_out(left_out)
     return left_out, rates
+
+
+def _earlier(output: Path, split: str) -> list[Utterance]:
+    with suppress(UserError):  # there is none, or it is damaged
+        return read_manifest(output / MANIFEST_FILES[split])
+    return []
+
+
+def _name_leaks(splits: Splits) -> None:
+    span = attrgetter("source", "member", "start", "end")
+    for split in ("dev", "test"):
+        held_out = set(map(span, splits[split]))
+        heard = [each.source for each in splits["train"] if span(each) in held_out]
+        mention(f"In both train and {split}, which flatters the scores", heard)
 
 
 def _targets(utterances: Sequence[Utterance]) -> Iterator[str]:

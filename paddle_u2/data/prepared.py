@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from paddle_u2.errors import UserError
-from paddle_u2.files import read_text, write_text
+from paddle_u2.files import after_move, read_text, write_text
 from paddle_u2.text.tokenizer import SPM_FILE, UNIT_TYPES, VOCAB_FILE
 
 FORMAT_VERSION = 1
@@ -28,6 +28,7 @@ class PreparedData:
     spm_model: Path | None
     cmvn: Path
     source: str | None  # what it was prepared from
+    saved_in: object  # where the folder was made
 
     @classmethod
     def open(cls, folder: str | Path) -> "PreparedData":
@@ -47,13 +48,15 @@ class PreparedData:
             )
         if version is None or unit_type not in UNIT_TYPES:
             raise UserError(f"{index} is damaged or not ours; prepare the data in a new folder")
+        source, saved_in = fields.get("source"), fields.get("saved_in")
         return cls(
             unit_type=unit_type,
             manifests={split: folder / name for split, name in MANIFEST_FILES.items()},
             vocab=folder / VOCAB_FILE,
             spm_model=folder / SPM_FILE if unit_type == "spm" else None,
             cmvn=folder / CMVN_FILE,
-            source=fields.get("source"),
+            source=after_move(str(source), saved_in, folder) if source else None,
+            saved_in=saved_in,
         )
 
 
@@ -62,9 +65,9 @@ def is_prepared(folder: Path) -> bool:
     return any(all(os.access(folder / name, os.F_OK) for name in names) for names in marks)
 
 
-def write_index(folder: Path, unit_type: str, source: str) -> None:
+def write_index(folder: Path, unit_type: str, source: str, home: Path) -> None:
     index = {"format_version": FORMAT_VERSION, "unit_type": unit_type, "source": source}
-    write_text(folder / INDEX_FILE, json.dumps(index) + "\n")
+    write_text(folder / INDEX_FILE, json.dumps(index | {"saved_in": str(home)}) + "\n")
 
 
 @contextmanager

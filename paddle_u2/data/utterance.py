@@ -1,6 +1,7 @@
 """One recording, or a part of one, with what is said in it."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,6 +37,12 @@ class Utterance:
     @property
     def complaint(self) -> str:
         return f"{self.origin}: left out '{self.id}': {self.problem}"
+
+
+class Speakers(dict[str, str]):
+    def first_spelling(self, name: str) -> str:
+        """Or else Ana could be in training, and ana in test."""
+        return self.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(". "), name)
 
 
 def require_translations(utterances: Iterable[Utterance]) -> None:

@@ -50,3 +50,20 @@ def test_a_given_split_is_kept():
 def test_too_few_utterances():
     with pytest.raises(UserError, match="too few"):
         complete_splits({"train": corpus([2])})
+
+
+@given(st.lists(st.integers(1, 9), min_size=3, max_size=30), st.data())
+def test_a_growing_corpus_never_moves_an_utterance(sizes, data):
+    whole = data.draw(st.permutations(corpus(sizes)))
+    first = complete_splits({"train": whole[: data.draw(st.integers(3, len(whole)))]})
+    second, note = splitting.complete_splits({"train": whole}, first.get)
+    assert all(set(first[split]) <= set(second[split]) for split in first)
+    assert "could not be kept" not in note
+    assert splitting.complete_splits({"train": whole}, second.get)[0] == second
+
+
+def test_a_split_that_lost_its_speakers_is_filled_and_the_note_warns():
+    first = complete_splits({"train": corpus([5] * 10)})
+    second, note = splitting.complete_splits({"train": first["train"] + first["test"]}, first.get)
+    assert second["dev"] and second["test"] == first["test"]
+    assert "could not be kept" in note

@@ -8,7 +8,7 @@ from paddle_u2.data.corpora.demo import read_demo
 from paddle_u2.data.corpora.fillets import is_fillets, read_fillets
 from paddle_u2.data.corpora.mustc import is_mustc, read_mustc
 from paddle_u2.data.corpora.ted_en_zh import is_ted_en_zh, read_ted_en_zh
-from paddle_u2.data.manifest import check_unique_ids, read_splits
+from paddle_u2.data.manifest import check_unique_ids, name_unlisted, read_splits
 from paddle_u2.data.prepared import AUDIO_FOLDER
 from paddle_u2.data.utterance import Splits
 from paddle_u2.errors import UserError
@@ -34,4 +34,6 @@ def read_corpus(source: str, output: Path, run_commands: bool, language: str) ->
             for utterances in (splits := read(path)).values():
                 check_unique_ids(utterances)
             return splits, unit_type
-    return read_splits(path, output / AUDIO_FOLDER if run_commands else None), "char"
+    splits = read_splits(path, output / AUDIO_FOLDER if run_commands else None)
+    name_unlisted(path, splits)
+    return splits, "char"

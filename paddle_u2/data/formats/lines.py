@@ -11,6 +11,14 @@ MAX_LINE = 1 << 20  # characters
 NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 
 
+class NotAList(UserError):
+    """The file may be about something else, such as the speakers."""
+
+
+class NotText(NotAList):
+    """Nor can it be read, to find out."""
+
+
 class Line(NamedTuple):
     origin: str
     value: str
@@ -22,7 +30,7 @@ def numbered_lines(path: Path) -> Iterator[Line]:
         with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
                 if not is_text(line):
-                    raise UserError(f"{path}:{number}: this is not UTF-8 text; save it as UTF-8")
+                    raise NotText(f"{path}:{number}: this is not UTF-8 text; save it as UTF-8")
                 if len(line) == MAX_LINE:
                     raise UserError(f"{path}:{number}: a line must be under {MAX_LINE} characters")
                 if not line.isspace():

@@ -13,6 +13,7 @@ from paddle_u2.audio.folders import AUDIO_SUFFIXES, find_recordings, is_audio
 from paddle_u2.data.prepared import is_prepared
 from paddle_u2.data.utterance import STORED
 from paddle_u2.errors import UserError
+from paddle_u2.files import spellings
 
 NAMES_AHEAD = 100  # so that a missing first recording is looked for where the others are
 
@@ -49,7 +50,7 @@ class Finder:
         base = self.base or self.folder
         # Most names can be spelt in one way only, and a look at the disk may be slow.
         is_sure = name.isascii() and "\\" not in name and (is_audio(name) or STORED.fullmatch(name))
-        return base / (name if is_sure else _spelling(base, name) or name)
+        return base / (name if is_sure else _spelling(base, name) or name.replace("\\", "/"))
 
     def _find_base(self, name: str) -> Path | None:
         name = stored["archive"] or name if (stored := STORED.fullmatch(name)) else name
@@ -68,9 +69,9 @@ class Finder:
 
 def _spelling(base: Path, name: str) -> str | None:
     """As the disk has it. macOS decomposes accents, Windows writes \\, and people omit suffixes."""
-    forms = (unicodedata.normalize(form, name.replace("\\", "/")) for form in ("NFC", "NFD"))
+    forms = dict.fromkeys([name, *spellings(name.replace("\\", "/"))])
     suffixes = ("",) if is_audio(name) else ("", *AUDIO_SUFFIXES, ".WAV")
-    names = (form + suffix for form in dict.fromkeys([name, *forms]) for suffix in suffixes)
+    names = (form + suffix for form in forms for suffix in suffixes)
     return next((each for each in names if os.path.isfile(os.path.join(base, each))), None)  # noqa: PTH113, PTH118
 
 

@@ -4,7 +4,6 @@ import json
 import math
 import re
 import reprlib
-import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain, islice
@@ -14,7 +13,13 @@ from typing import Any
 from paddle_u2.audio.member import Member
 from paddle_u2.data.formats.lines import Line, is_text
 from paddle_u2.data.formats.recordings import NAMES_AHEAD, Finder, plain_name
-from paddle_u2.data.utterance import NO_TRANSCRIPT, STORED, STORED_FRAMES_A_SECOND, Utterance
+from paddle_u2.data.utterance import (
+    NO_TRANSCRIPT,
+    STORED,
+    STORED_FRAMES_A_SECOND,
+    Speakers,
+    Utterance,
+)
 from paddle_u2.errors import UserError
 from paddle_u2.text.vocabulary import normalize
 
@@ -23,29 +28,39 @@ NAMES = {
     "id": "utt key id uttid utteranceid",
     "audio": "feat wav audiofilepath filename path filepath file audio audiopath audiofile "
     "audiofilename wavpath wavfile wavfilename soundfile recording clip",
-    "text": "text txt sentence transcript transcription words wrd",
+    "text": "text txt sentence transcript transcription orthography words wrd",
     "translation": "translation",
     "speaker": "utt2spk speaker speakerid spk spkid clientid",
-    "start": "start offset starttime begin begintime",
-    "end": "end endtime stop",
+    "start": "start offset starttime begin begintime onset onsettime tmin xmin",
+    "end": "end endtime stop stoptime tmax xmax",
     "duration": "duration",
     "split": "split",
     "shape": "featshape shape",
     "member": "member",
 }
 FIELDS = {name: field for field, names in NAMES.items() for name in names.split()}
+TIMES = ("start", "end", "duration")
+FIELDS |= {f"{name}ms": f"{field}_ms" for field in TIMES for name in NAMES[field].split()}
 FILETYPES = ("sound", "mat", "npy")
 CLOCK = re.compile(r"(\d{1,3}):(\d\d?):(\d\d(?:\.\d*)?)")
 MAX_NAME = 100
 MAX_LENGTH = 10**9  # in seconds or frames
 MAX_ARCHIVE_BYTES = 2**50
 
-Row = dict[str, Any]  # by the keys of NAMES
+Row = dict[str, Any]  # by the values of FIELDS
 Record = tuple[str, Row]  # with its FILE:LINE
 
 
 def squeezed(name: str) -> str:
-    return re.sub(r"[\W_](s|secs?|seconds)\W*$|[\W_]", "", name[:MAX_NAME].lower())
+    name = re.sub(r"(msecs?|milliseconds)\W*$", "ms", name[:MAX_NAME].lower())
+    return re.sub(r"[\W_](s|secs?|seconds)\W*$|[\W_]", "", name)
+
+
+def known_names(header: Iterable[str]) -> list[str]:
+    """As FIELDS spells them. An offset is a start, except beside an onset."""
+    names = list(map(squeezed, header))
+    has_onset = any(name.startswith("onset") for name in names)
+    return [re.sub("^offset", "end", name) for name in names] if has_onset else names
 
 
 def json_records(lines: Iterable[Line]) -> Iterator[Record]:
@@ -70,22 +85,36 @@ def json_records(lines: Iterable[Line]) -> Iterator[Record]:
 @lru_cache(64)
 def _keys(keys: tuple[str, ...]) -> list[tuple[str, str]]:
     """(field, key), with the key that wins last."""
-    given = {squeezed(key): key for key in keys}
+    given = dict(zip(known_names(keys), keys, strict=True))
     return [(FIELDS[name], given[name]) for name in reversed(FIELDS) if name in given]
 
 
 def as_utterances(records: Iterator[Record], path: Path) -> Iterator[tuple[Utterance, Row]]:
     ahead = list(islice(records, NAMES_AHEAD))
     find = Finder(path, (name for _, row in ahead if isinstance(name := row.get("audio"), str)))
-    speakers: dict[str, str] = {}
+    speakers, spans = Speakers(), dict[tuple, Utterance]()
     for origin, row in chain(ahead, records):
         try:
-            if speaker := _string(row, "speaker"):  # or Ana could be in training, and ana in test
-                key = unicodedata.normalize("NFKC", speaker).casefold().strip(". ")
-                row["speaker"] = speakers.setdefault(key, speaker)
-            yield _utterance(origin, row, find), row
+            if speaker := _string(row, "speaker"):
+                row["speaker"] = speakers.first_spelling(speaker)
+            each = _utterance(origin, row, find)
+            if not (each.problem or "shape" in row):  # a program has measured those
+                _claim_span(each, row["audio"], spans)
+            yield each, row
         except UserError as error:
             raise UserError(f"{origin}: {error}") from None
+
+
+def _claim_span(each: Utterance, name: str, spans: dict[tuple, Utterance]) -> None:
+    """Times under unknown names would give each row the whole recording, or all of its rest."""
+    is_open = each.start is None or each.end is None
+    span = each.end is None if is_open else (each.start, each.end, each.speaker)
+    first = spans.setdefault((name, each.member, span), each)
+    if (first.text or first.translation) != (each.text or each.translation):
+        raise UserError(
+            f"the same part of {name} has other words at {first.origin}; "
+            "drop one, or give each its 'start' and 'end' in seconds"
+        )
 
 
 def _utterance(origin: str, row: Row, find: Finder) -> Utterance:
@@ -101,7 +130,7 @@ def _utterance(origin: str, row: Row, find: Finder) -> Utterance:
         row["shape"] = shape[0]
     text, translation = _string(row, "text"), _string(row, "translation")
 
-    start, end, duration = _number(row, "start"), _number(row, "end"), _number(row, "duration")
+    start, end, duration = (_seconds(row, field) for field in TIMES)
     if end is None and start is not None and duration:
         end = start + duration
     if end is not None:
@@ -134,6 +163,12 @@ def _string(row: Row, field: str) -> str | None:
     if not is_text(value := str(value)):
         raise UserError(f"'{field}' holds an escape that is not valid Unicode text")
     return value
+
+
+def _seconds(row: Row, field: str) -> float | None:
+    if field in row:
+        return _number(row, field)
+    return (milliseconds := _number(row, f"{field}_ms")) and milliseconds / 1000
 
 
 def _number(row: Row, field: str) -> float | None:

@@ -8,17 +8,14 @@ from difflib import SequenceMatcher
 from itertools import chain, islice
 
 from paddle_u2.audio.folders import AUDIO_SUFFIXES, is_audio
-from paddle_u2.data.formats.lines import Line
-from paddle_u2.data.formats.records import FIELDS, Record, squeezed
+from paddle_u2.data.formats.lines import Line, NotAList
+from paddle_u2.data.formats.records import FIELDS, TIMES, Record, known_names, squeezed
 from paddle_u2.errors import UserError
 
 SEPARATORS = "\t|;,"
+JSON_ONLY = ("member", "shape")
 MAX_TITLE_LINES = MAX_LINES_A_ROW = 50
 NAMES_A_RECORDING = re.compile(rf"({'|'.join(map(re.escape, AUDIO_SUFFIXES))})\b", re.IGNORECASE)
-
-
-class NoHeader(UserError):
-    """The file may be about something else, such as the speakers."""
 
 
 def spreadsheet_records(lines: Iterator[Line]) -> Iterator[Record]:
@@ -42,8 +39,9 @@ def spreadsheet_records(lines: Iterator[Line]) -> Iterator[Record]:
             cells[len(header) - 1 :] = [separator.join(cells[len(header) - 1 :])]
         cells += [""] * (len(header) - len(cells))
         row = {field: cells[index].strip() or None for field, index in columns.items()}
-        for field in row.keys() & {"start", "end", "duration"} if separator == ";" else ():
-            row[field] = (time := row[field]) and time.replace(",", ".")
+        for field in row if separator == ";" else ():
+            if field.startswith(TIMES):
+                row[field] = (time := row[field]) and time.replace(",", ".")
         yield origin, row
 
 
@@ -65,7 +63,7 @@ def _find_header(head: list[Line]) -> tuple[int, str, list[str]]:
                 separator == "|" and SequenceMatcher(None, a[:99], b[:99]).ratio() > 0.5
             ):
                 return 0, separator, ["path", "written", "text"]
-    raise NoHeader(
+    raise NotAList(
         f"{head[0].origin}: found no column names; "
         "put 'path' above the recordings and 'text' above the transcripts"
     )
@@ -73,18 +71,19 @@ def _find_header(head: list[Line]) -> tuple[int, str, list[str]]:
 
 def _columns(origin: str, header: list[str]) -> dict[str, int]:
     columns: dict[str, int] = {}
-    for index, name in enumerate(header):
-        if (field := FIELDS.get(squeezed(name))) and columns.setdefault(field, index) != index:
-            first = header[columns[field]]
+    for index, field in enumerate(map(FIELDS.get, known_names(header))):
+        if field and field not in JSON_ONLY and columns.setdefault(field, index) != index:
+            first, name = header[columns[field]], header[index]
             raise UserError(f"{origin}: '{first}' and '{name}' are both the {field}; rename one")
     # Passed over, these would pair whole recordings with the words of their parts.
     times = [name for name in header if re.match("start|begin|end|stop", squeezed(name))]
-    if len(times) > 1 and not {"start", "end"} <= columns.keys():
+    given = {field.removesuffix("_ms") for field in columns}
+    if len(times) > 1 and not {"start", "end"} <= given:
         raise UserError(
             f"{origin}: give '{times[0]}' and '{times[1]}' in seconds, as start and end"
         )
-    if "start" not in columns or "end" in columns:
-        columns.pop("duration", None)  # its unit is anyone's guess, and it can be measured
+    if "start" not in given or "end" in given:  # a duration may be wrong, and can be measured
+        columns = {field: n for field, n in columns.items() if not field.startswith("duration")}
     if "audio" not in columns:
         columns["audio"] = columns["id"]
     return columns
@@ -105,7 +104,9 @@ def _rows(lines: Iterator[Line], separator: str, is_bare: bool) -> Iterator[tupl
             except csv.Error:
                 quoted = []
             continued = "\n".join(each.partition("\n")[2] for each in quoted)
-            joins_rows = NAMES_A_RECORDING.search(continued) or (
+            widths = (each.value.count(separator) + 1 for each in ahead[: reader.line_num - 1])
+            has_a_row = max(widths, default=0) >= len(quoted)
+            joins_rows = (has_a_row and NAMES_A_RECORDING.search(continued)) or (
                 separator in "\t|" and separator in continued
             )
             if quoted and not joins_rows:

@@ -1,6 +1,7 @@
 """Folders as people bring them, through `prepare`."""
 
 import json
+import re
 import resource
 import shutil
 import subprocess
@@ -230,3 +231,78 @@ def test_ctrl_c_while_the_files_are_swapped_leaves_a_whole_folder(monkeypatch):
     monkeypatch.setattr(Path, "replace", interrupted)
     assert prepare("kaldi") == 130
     assert contents("out") == before
+
+
+def pairs(*folders, count=2):
+    for folder in folders:
+        for n in range(count):
+            record(f"corpus/{folder}/{n}.wav")
+            write(f"corpus/{folder}/{n}.txt", "so")
+
+
+def test_a_chance_word_in_a_name_drops_no_data(capsys):
+    pairs("Interviews", "Reading", "Training session")
+    assert prepare("corpus") == 0
+    assert len(everything()) == 6
+    pairs("Test run")
+    assert prepare("corpus") == 2
+    assert "Interviews is in no split" in capsys.readouterr().err
+    write("corpus/main_study.csv", "path,text", "Reading/0.wav,so")
+    write("corpus/training_trials.csv", "path,text", "Reading/1.wav,so")
+    assert prepare("corpus") == 2
+    assert "main_study.csv and training_trials.csv; name one" in capsys.readouterr().err
+
+
+def test_data_beside_given_splits_is_named_but_not_common_voice_s_other_lists(capsys):
+    common_voice()
+    write("corpus/train_5k.tsv", "path\ttext", "train.mp3\tso")
+    write("corpus/extra.tsv", "path\ttext", "train.mp3\tso")
+    assert prepare("corpus") == 0
+    assert "splits: 2 (corpus/extra.tsv, corpus/train_5k.tsv)" in capsys.readouterr().err
+
+
+def test_a_folder_s_loose_ends_are_named(capsys):
+    pairs("Ana", "ana", "bo", "cy")
+    write("corpus/bo/orphan.txt", "lost words")
+    write("corpus/README.txt", "About")
+    Path("corpus/speakers.csv").write_bytes("name,age\nJosé,3\n".encode("cp1252"))
+    assert prepare("corpus") == 0
+    assert {each.speaker for each in everything()} == {"Ana", "bo", "cy"}
+    orphan, sheet = capsys.readouterr().err.splitlines()
+    assert orphan == "Text files with no recording: 1 (corpus/bo/orphan.txt)"
+    assert sheet.startswith("passing over corpus/speakers.csv:2: this is not UTF-8")
+
+
+@pytest.mark.parametrize("source", ["corpus", "corpus/sheet.csv"])
+def test_a_sheet_s_loose_ends_are_named(capsys, source):
+    for name in "abc":
+        record(f"corpus/{name}.wav")
+    write("corpus/sheet.csv", "path,text,split", "a,so,train", "b,no,dev", "a,so,test")
+    assert prepare(source) == 0
+    unused, leak = capsys.readouterr().err.splitlines()
+    assert re.fullmatch(r"Recordings that are not used: 1 \(.*corpus/c.wav\)", unused)
+    assert re.fullmatch(r"In both train and test.*: 1 \(.*corpus/a.wav\)", leak)
+
+
+@pytest.mark.parametrize("flags", [[], ["--shard_size", "4"]])
+@pytest.mark.parametrize("speakers", [1, 6])
+def test_more_data_leaves_the_earlier_in_its_splits(speakers, flags):
+    def ids():
+        return {(each.id, split) for split, part in splits().items() for each in part}
+
+    pairs(*range(speakers), count=5)
+    assert prepare("corpus", *flags) == 0
+    before = ids()
+    pairs(*range(speakers + 12), count=8)
+    assert prepare("corpus", *flags) == 0
+    assert before < ids()
+
+
+def test_recordings_are_found_after_a_move_with_their_prepared_folder():
+    pairs("ana", "bo", "cy")
+    assert prepare("corpus") == 0
+    Path("moved").mkdir()
+    for name in ("corpus", "out"):
+        Path(name).rename(f"moved/{name}")
+    assert all(each.source.is_file() for each in read_manifest("moved/out/manifest.test"))
+    assert prepare("moved/corpus", output="moved/out") == 0

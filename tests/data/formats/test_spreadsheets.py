@@ -88,6 +88,37 @@ def test_parts_of_a_recording_with_speakers_and_translations():
     assert second.translation is None
 
 
+@pytest.mark.parametrize(
+    ("names", "times"),
+    [
+        ("Onset,Offset", "3,5"),
+        ("tmin,tmax", "3,5"),
+        ("offset,duration", "3,2"),
+        ("Start (ms),Duration (ms)", "3000,2000"),
+        ("onset_msec,offset_msec", "3000,5000"),
+        ("start,end,start_ms,end_ms", "3,5,3000,5000"),
+    ],
+)
+def test_times_go_by_their_usual_names(names, times):
+    (each,) = read(f"path,text,{names}\na.wav,so,{times}")
+    assert (each.start, each.end, each.duration) == (3, 5, 2)
+
+
+def test_repeated_rows_and_people_who_talk_at_once_are_kept():
+    assert texts("id,path,text,translation\n1,a.wav,so,also\n2,a.wav,so,nun") == ["so", "so"]
+    assert texts("id,path,text,speaker,start,end\n1,a,so,A,0,1\n2,a,no,B,0,1") == ["so", "no"]
+
+
+@pytest.mark.parametrize("note", ["same as b.wav", "b.wav, but louder"])
+def test_other_columns_do_no_harm(note):
+    rows = f'path,text,Member,Shape,Notes\na.wav,so,son,round,"noisy\n{note}"\nb.wav,no'
+    assert texts(rows) == ["so", "no"]
+
+
+def test_a_missing_recording_is_named_with_one_kind_of_separator():
+    assert read("path,text\nday 1\\a.wav,so")[0].source == Path("day 1/a.wav").absolute()
+
+
 def test_a_speaker_typed_in_two_ways_is_one():
     found = read("path,speaker,text\na.wav,Ana,a\nb.wav, ana.,b\nc.wav,Anna,c")
     assert [each.speaker for each in found] == ["Ana", "Ana", "Anna"]
@@ -110,18 +141,25 @@ def test_a_split_column_is_never_passed_over():
         (CLEAN.encode("utf-16"), "1: this is not UTF-8"),
         (CLEAN.encode("utf-16-le"), "1: this is not UTF-8"),
         (CLEAN.encode("cp1252", "replace"), "2: this is not UTF-8"),
-        (CLEAN + "a.wav,again", "4: the id 'a' is also at sheet.csv:2"),
+        (CLEAN + "你 好.wav,so", "4: the id '你 好' is also at sheet.csv:3"),
+        (CLEAN + "a.wav,again", "4: the same part of a.wav has other words at sheet.csv:2"),
+        ("id,path,text,von,bis\n1,a.wav,so,0,1\n2,a.wav,no,1,2", "3: the same part of a.wav"),
+        ("path,text,start,bis\na.wav,so,0,1\na.wav,no,1,2", "3: the same part of a.wav"),
+        ('path,text,notes\na.wav,so,"odd\nb.wav,no,12"', "2: a quote is never closed"),
         ("Datei,Satz\na.wav,so", "1: found no column names"),
         ("a.wav|so it is|7", "1: found no column names"),
         ("path,text,Transcript\na.wav,a,b", "1: 'text' and 'Transcript' are both"),
-        ("path,text,start_ms,end_ms\na.wav,a,0,900", "1: give 'start_ms' and 'end_ms' in seconds"),
+        (
+            "path,text,start_frame,end_frame\na.wav,a,0,9",
+            "1: give 'start_frame' and 'end_frame' in",
+        ),
         ("path,text,speaker\na.wav,so, then,Bo", "2: 4 cells under 3"),
         ('path,text\na.wav,"so\nb.wav,then"', "2: a quote is never closed"),
         ("path,text\n,so", "2: it names no recording"),
         ('path,text,start,end\na.wav,so,"1,234",9', "2: 'start' must be a number"),
         ("path,text,split\na.wav,so,maybe", "2: the split must be"),
     ],
-    ids=range(13),
+    ids=range(17),
 )
 def test_what_is_ambiguous_is_refused_with_its_line(text, message):
     with pytest.raises(UserError, match=f"^sheet.csv:{message}"):
