@@ -15,7 +15,7 @@ from paddle_u2.engines.decoder_tree import TreeSession
 from paddle_u2.engines.protocol import Decoder, DecoderSession, Encoded, NetworkSpec
 from paddle_u2.errors import UserError
 from paddle_u2.export.paddle_files import check_source
-from paddle_u2.export.quiet import captured_output
+from paddle_u2.export.quiet import quiet_paddle
 from paddle_u2.nn.device import select_device
 from paddle_u2.search.recognize import encode_as_streams
 
@@ -40,7 +40,7 @@ class PaddleStaticEngine:
         self._layer = Layer()
         self._lock = threading.Lock()  # each function has one set of buffers
         window = np.zeros((spec.front_end.input_length(2), spec.feature_size), np.float32)
-        with captured_output():  # Paddle logs while it loads, and on the first calls
+        with quiet_paddle():  # Paddle logs while it loads, and on the first calls
             try:
                 self._layer.load(str(prefix), paddle.CPUPlace())
                 hidden = self._encode(PackedStream(), window).hidden

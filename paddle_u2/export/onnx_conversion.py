@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,11 +11,12 @@ from typing import Any
 import onnx
 import onnxruntime
 import paddle
+import paddle2onnx
 from paddle import Tensor, nn
 
 from paddle_u2.errors import UserError
 from paddle_u2.export.destination import workshop
-from paddle_u2.export.quiet import captured_output
+from paddle_u2.export.quiet import quiet_paddle
 from paddle_u2.models.graphs import Graph
 from paddle_u2.nn import ops
 
@@ -55,34 +57,40 @@ def convert(graph: Graph, output_names: Sequence[str] = ()) -> onnx.ModelProto:
     """Standard ONNX, with all arithmetic on weights already done."""
     graph.eval()
     specs = [paddle.static.InputSpec(*form, name) for name, form in graph.inputs.items()]
-    with workshop(Path(tempfile.gettempdir(), "paddle_u2")) as folder, captured_output() as said:
-        import paddle2onnx
-
+    with workshop(Path(tempfile.gettempdir(), "paddle_u2")) as folder:
         prefix = f"{folder}/graph"
-        traced = paddle.jit.to_static(_Traced(graph), [specs], full_graph=True)
-        # Pruning would refuse an input that this design has no use for.
-        paddle.jit.save(traced.eval(), prefix, skip_prune_program=True)
+        with quiet_paddle():
+            traced = paddle.jit.to_static(_Traced(graph), [specs], full_graph=True)
+            # Pruning would refuse an input that this design has no use for.
+            paddle.jit.save(traced.eval(), prefix, skip_prune_program=True)
         # In a process of its own, because paddle2onnx aborts at an operator that it lacks.
         files = f"{prefix}.json", f"{prefix}.pdiparams", f"{prefix}.onnx"
         start: Any = multiprocessing.get_context("fork" if hasattr(os, "fork") else "spawn")
-        child = start.Process(
-            target=paddle2onnx.export,
-            args=(*files, OPSET),
-            kwargs={"auto_upgrade_opset": False, "optimize_tool": None},
-        )
+        child = start.Process(target=_run_paddle2onnx, args=(files, folder / "log"))
         child.start()
         child.join()
         if child.exitcode:
-            raise UserError(f"paddle2onnx cannot convert this model; use --engine eager: {said()}")
+            said = " ".join((folder / "log").read_text(errors="replace").split())[-400:]
+            raise UserError(f"paddle2onnx cannot convert this model; use --engine eager: {said}")
         model = _fold_constants(files[2], folder)
     _rename_outputs(model, output_names)
     return model
+
+
+def _run_paddle2onnx(files: Sequence[str], log: Path) -> None:
+    """All that this process prints goes to `log`. The parent's output is the host's."""
+    with log.open("w") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+    paddle2onnx.export(*files, OPSET, auto_upgrade_opset=False, optimize_tool=None)
 
 
 def _fold_constants(path: str, folder: Path) -> onnx.ModelProto:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(folder / "folded.onnx")
+    options.log_severity_level = 3  # errors only
     options.intra_op_num_threads = 1
     options.add_session_config_entry("session.disable_prepacking", "1")
     onnxruntime.InferenceSession(path, options, disabled_optimizers=["MatMulAddFusion"])

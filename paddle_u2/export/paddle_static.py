@@ -18,7 +18,7 @@ from paddle_u2.export import paddle_files
 from paddle_u2.export.description import Description
 from paddle_u2.export.destination import replace_all, workshop
 from paddle_u2.export.paddle_files import export_files
-from paddle_u2.export.quiet import captured_output
+from paddle_u2.export.quiet import quiet_paddle
 from paddle_u2.export.verification import verify
 from paddle_u2.models.bundle import Bundle
 from paddle_u2.models.graphs import DecoderGraph, MemoryGraph
@@ -181,5 +181,5 @@ def _save(model: U2Model, prefix: Path) -> None:
         setattr(contract, name, traced)
     # The graphs must name just the weights that are saved: Paddle 3 saves unused ones, 2 does not.
     options = {"skip_prune_program": paddle.framework.use_pir_api()}
-    with captured_output():
+    with quiet_paddle():
         paddle.jit.save(contract, str(prefix), combine_params=True, skip_forward=True, **options)

@@ -1,34 +1,29 @@
-"""Keeps what Paddle's and paddle2onnx's C++ code prints away from the user's terminal."""
+"""Keeps what Paddle's C++ code logs away from the user's terminal."""
 
 import os
+import re
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+
+PADDLE_LINE = re.compile(
+    rb"(WARNING: Logging before InitGoogle|[IWE]\d{4} [\d:.]+ +\d+ \S+\]|(\x1b\[\d+m)+--- ).*\n"
+)
 
 
 @contextmanager
-def captured_output() -> Iterator[Callable[[], str]]:
-    """Yields a function that gives the end of what was printed so far, as one line."""
-    with tempfile.TemporaryFile("w+", errors="replace") as log, warnings.catch_warnings():
+def quiet_paddle() -> Iterator[None]:
+    """Standard error belongs to the whole process, so the rest of it is passed on afterwards."""
+    with tempfile.TemporaryFile() as log, warnings.catch_warnings():
         warnings.simplefilter("ignore")
-
-        def point(targets: list[int]) -> None:
-            sys.stdout.flush()
-            sys.stderr.flush()
-            for descriptor, target in enumerate(targets, 1):
-                os.dup2(target, descriptor)
-
-        def said() -> str:
-            log.seek(0)
-            return " ".join(log.read().split())[-400:]
-
-        originals = [os.dup(1), os.dup(2)]
-        point([log.fileno()] * 2)
-        try:
-            yield said
-        finally:
-            point(originals)
-            for descriptor in originals:
-                os.close(descriptor)
+        sys.stderr.flush()
+        with os.fdopen(os.dup(2), "wb") as original:
+            os.dup2(log.fileno(), 2)
+            try:
+                yield
+            finally:
+                os.dup2(original.fileno(), 2)
+                log.seek(0)
+                original.write(PADDLE_LINE.sub(b"", log.read()))
