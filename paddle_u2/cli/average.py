@@ -25,6 +25,8 @@ def run(args: argparse.Namespace) -> None:
     from paddle_u2.models.checkpoints import best_first, list_checkpoints
     from paddle_u2.models.sources import FINAL_WEIGHTS
 
+    if not args.ckpt_dir.is_dir():
+        raise UserError(f"there is no folder {args.ckpt_dir}; give an experiment as --ckpt_dir")
     folder = args.ckpt_dir / "checkpoints"
     folder = folder if folder.is_dir() else args.ckpt_dir
     epochs = range(args.min_epoch, args.max_epoch + 1)

@@ -26,10 +26,10 @@ from paddle_u2.cli.decoding_flags import (
     settings_flags,
 )
 from paddle_u2.cli.flags import add_model_flags, device_from, load_model_from, positive
-from paddle_u2.cli.progress import progress_bar
 from paddle_u2.config.decoding import DecodeSettings, DecodingMethod
 from paddle_u2.errors import UserError, suggest
 from paddle_u2.machine import default_threads, worker_count
+from paddle_u2.progress import progress_bar
 
 if TYPE_CHECKING:
     from paddle_u2.evaluation.evaluate import Evaluation
@@ -59,8 +59,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="encode chunk by chunk with caches, as a live stream does",
     )
-    add("--decode_batch_size", type=int, metavar="N")
-    add("--error_rate_type", choices=["wer", "cer", "bleu", "char-bleu"])
+    add(
+        "--decode_batch_size",
+        type=int,
+        metavar="N",
+        help=f"utterances decoded at once (default: {DecodeSettings.decode_batch_size})",
+    )
+    add(
+        "--error_rate_type",
+        choices=["wer", "cer", "bleu", "char-bleu"],
+        help="default: wer, or cer for Chinese characters, or bleu for translations",
+    )
     add_scoring_flag(parser)
     add("--nproc", type=positive, metavar="N", help="CPU workers, which share the utterances")
     add(
@@ -84,6 +93,8 @@ def run(args: argparse.Namespace) -> int:
     from paddle_u2.evaluation.outputs import Outputs
 
     flags = _read_opts(args.opts) | settings_flags(args)
+    manifest = args.manifest or _own_manifest(args)
+    utterances = read_manifest(manifest)
 
     device, workers = device_from(args), None
     if worker_count() > 1:
@@ -97,10 +108,6 @@ def run(args: argparse.Namespace) -> int:
     sizes = args.chunk_sizes or [base.decoding_chunk_size]
     settings = [dataclasses.replace(base, decoding_chunk_size=size) for size in sizes]
 
-    if not (args.manifest or bundle.config.test_manifest):
-        raise UserError("this model names no test_manifest; give --manifest FILE")
-    manifest = Path(args.manifest or bundle.config.test_manifest)
-    utterances = read_manifest(manifest)
     outputs = Outputs.plan(args.result_file, args.report, settings)
     outputs.check(manifest)
 
@@ -124,6 +131,16 @@ def run(args: argparse.Namespace) -> int:
     if failed := runs[0].failed:
         log.error("%d of %d utterances failed, and count as errors", len(failed), len(utterances))
     return 1 if failed else 0
+
+
+def _own_manifest(args: argparse.Namespace) -> Path:
+    from paddle_u2.models.sources import open_model
+
+    if not (name := open_model(args.model, args.config).config.test_manifest):
+        raise UserError("this model names no test_manifest; give --manifest FILE")
+    if not Path(name).exists():
+        raise UserError(f"this model's test_manifest, {name}, is gone; give --manifest FILE")
+    return Path(name)
 
 
 def _write(

@@ -24,7 +24,12 @@ def add_search_flags(parser: argparse.ArgumentParser, methods: Any) -> None:
         metavar="N",
         help="earlier chunks that a chunk attends to; -1 for all",
     )
-    add("--beam_size", type=int, metavar="N")
+    add(
+        "--beam_size",
+        type=int,
+        metavar="N",
+        help=f"hypotheses kept (default: {DecodeSettings.beam_size})",
+    )
     if methods is not TranslationMethod:
         add("--ctc_weight", type=float, metavar="W", help="weight of the CTC score in rescoring")
         add("--reverse_weight", type=float, metavar="W", help="share of the right-to-left decoder")

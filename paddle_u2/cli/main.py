@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -27,6 +28,14 @@ COMMANDS = {
 }
 
 
+ABOUT = """Streaming speech recognition and translation. Each command has its own --help.
+
+  paddle-u2 prepare demo --output data/demo
+  paddle-u2 train --config demo --data data/demo --output exp/demo
+  paddle-u2 transcribe --model exp/demo talk.wav
+"""
+
+
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message} (see {self.prog} --help)")
@@ -49,6 +58,9 @@ class _Messages(logging.StreamHandler):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # files and pipes get UTF-8, whatever the locale
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     log = logging.getLogger("paddle_u2")
     log.handlers = [_Messages()]
     log.setLevel(logging.INFO)
@@ -67,7 +79,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(words: list[str]) -> int | None:
-    top = Parser(prog="paddle-u2", description="Streaming speech recognition and translation.")
+    top = Parser("paddle-u2", None, ABOUT, formatter_class=argparse.RawDescriptionHelpFormatter)
+    top.add_argument("--version", action="store_true", help="show the version and exit")
+    if words == ["--version"]:
+        from importlib.metadata import version  # too slow for every start
+
+        print("paddle-u2", version("paddle_u2"))
+        return 0
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from paddle_u2.cli.flags import positive
-from paddle_u2.cli.progress import progress_bar
+from paddle_u2.progress import progress_bar
 from paddle_u2.text.tokenizer import DEFAULT_SPM_SIZE, UNIT_TYPES
 
 if TYPE_CHECKING:

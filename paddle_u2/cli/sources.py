@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from paddle_u2.audio.folders import find_recordings
-from paddle_u2.cli.progress import progress_bar
 from paddle_u2.errors import UserError
 from paddle_u2.files import atomic
+from paddle_u2.progress import progress_bar
 
 if TYPE_CHECKING:
     import numpy as np

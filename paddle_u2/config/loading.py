@@ -1,6 +1,5 @@
 """Reads a training yaml, PaddleSpeech's included, into a checked yacs node."""
 
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from os.path import exists, expanduser  # Path's own raise at a long name or an unknown user
 from pathlib import Path
@@ -14,6 +13,7 @@ from paddle_u2.config.options import check_type
 from paddle_u2.config.schema import (
     DEFAULTS,
     FORMAT_VERSION,
+    MANIFEST_KEYS,
     PATH_KEYS,
     POSITIVE_KEYS,
     TYPES,
@@ -21,7 +21,7 @@ from paddle_u2.config.schema import (
 )
 from paddle_u2.config.yaml_files import parse_yaml, plain, read_yaml
 from paddle_u2.errors import UserError, suggest
-from paddle_u2.files import require_replaceable
+from paddle_u2.files import after_move, require_replaceable, spellings
 
 
 def load_config(
@@ -38,6 +38,10 @@ def load_config(
     else:
         values = read_yaml(path := _find_config(source))
         _resolve_paths(values, [path.parent, path.parent.parent, Path.cwd()], source)
+        saved_in = values.pop("saved_in", None)
+        for key in MANIFEST_KEYS:
+            if values.get(key) and isinstance(values[key], str):
+                values[key] = after_move(values[key], saved_in, path.parent)
     for key, value in plain(base or {}).items():
         own = values.get(key)
         values[key] = (
@@ -107,9 +111,7 @@ def _resolve_paths(values: dict[str, Any], folders: list[Path], origin: object) 
     def resolve(path: str, suffix: str = "") -> str:
         if "\0" in path:
             raise UserError(f"{origin}: {path!r} is not a path")
-        # Editors and file systems disagree on whether accents are composed.
-        spellings = [path, *(unicodedata.normalize(form, path) for form in ("NFC", "NFD"))]
-        candidates = [folder / expanduser(each) for folder in folders for each in spellings]  # noqa: PTH111
+        candidates = [folder / expanduser(each) for folder in folders for each in spellings(path)]  # noqa: PTH111
         for candidate in candidates:
             if exists(file := f"{candidate}{suffix}"):  # noqa: PTH110
                 require_replaceable(Path(file))  # reading a device might never end

@@ -14,6 +14,10 @@ T = TypeVar("T")
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 
 
+class UnknownKey(UserError):
+    """It may be meant for another choice than the one that was made."""
+
+
 def build(factory: Callable[..., T], options: Mapping[str, Any], section: str, **given: Any) -> T:
     """Call `factory` with `options`, and what it takes of `given`. `section` is for messages."""
     parameters = inspect.signature(factory, eval_str=True).parameters
@@ -28,7 +32,7 @@ def build(factory: Callable[..., T], options: Mapping[str, Any], section: str, *
             check_type(value, known[key].annotation, f"{section}: {key}")
         elif not takes_any:
             mend = suggest(key, known) if known else "this choice takes none, so set it to {}"
-            raise UserError(f"{section}: unknown key '{key}'; {mend}")
+            raise UnknownKey(f"{section}: unknown key '{key}'; {mend}")
     for name, parameter in known.items():
         if parameter.default is parameter.empty and name not in options:
             raise UserError(f"{section}: the key '{name}' is missing")

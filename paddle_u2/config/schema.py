@@ -79,6 +79,8 @@ PATH_KEYS = {
     "spm_model_prefix": ".model",
 }
 
+MANIFEST_KEYS = [key for key in PATH_KEYS if key.endswith("_manifest")]
+
 # PaddleSpeech's keys that change nothing here. `train` names those that a file sets.
 UNUSED_KEYS = """
     amp_level augmentation_config batch_bins batch_count batch_frames_inout batch_frames_out

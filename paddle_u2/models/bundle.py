@@ -15,7 +15,7 @@ from paddle_u2.audio.features import FeatureExtractor
 from paddle_u2.config.decoding import DecodeSettings, settings_for, under_our_names
 from paddle_u2.config.loading import dump_config
 from paddle_u2.config.options import build
-from paddle_u2.config.schema import PATH_KEYS
+from paddle_u2.config.schema import MANIFEST_KEYS
 from paddle_u2.config.yaml_files import read_yaml
 from paddle_u2.data.prepared import CMVN_FILE
 from paddle_u2.errors import UserError
@@ -78,8 +78,10 @@ class Bundle:
                 step.clear()
                 path = _write_cmvn(folder / CMVN_FILE, self.features.cmvn)
                 step.update(type="cmvn_json", cmvn_path=path)
-        if not with_manifests:
-            config.update({key: "" for key in PATH_KEYS if key.endswith("_manifest")})
+        if with_manifests:
+            config.saved_in = str(folder.resolve())
+        else:
+            config.update(dict.fromkeys(MANIFEST_KEYS, ""))
         write_text(folder / CONFIG_FILE, dump_config(config))
 
     def decode_settings(self, decode_cfg: Path | None = None, **flags: Any) -> DecodeSettings:

@@ -8,7 +8,7 @@ from paddle.nn import functional as F
 
 from paddle_u2.audio.cmvn import Cmvn
 from paddle_u2.config.decoding import DynChunkTrainConfig
-from paddle_u2.config.options import build
+from paddle_u2.config.options import UnknownKey, build
 from paddle_u2.errors import UserError
 from paddle_u2.nn import ops
 from paddle_u2.nn.blocks import BlockState, Context
@@ -33,15 +33,21 @@ class Encoder(nn.Layer):
         self.design = design
         self.width = design.output_size
         self.global_cmvn = nn.Identity() if cmvn is None else GlobalCmvn(cmvn)
-        self.embed = build(
-            FRONT_ENDS[design.input_layer],
-            design.input_layer_conf,
-            "input_layer_conf",
-            input_size=input_size,
-            width=self.width,
-            dropout_rate=design.dropout_rate,
-            layer_norm_eps=design.layer_norm_eps,
-        )
+        try:
+            self.embed = build(
+                FRONT_ENDS[design.input_layer],
+                design.input_layer_conf,
+                "input_layer_conf",
+                input_size=input_size,
+                width=self.width,
+                dropout_rate=design.dropout_rate,
+                layer_norm_eps=design.layer_norm_eps,
+            )
+        except UnknownKey as error:
+            raise UserError(
+                f"{error} (if the yaml's keys are for another layer than '{design.input_layer}', "
+                "add --opts encoder_conf.input_layer_conf '{}')"
+            ) from None
         self.front_end = self.embed.get_filter_properties()
         is_ours = type(self.embed).__module__ == FrontEnd.__module__
         self.is_local = is_ours or self.embed.keeps_to_its_window(input_size, self.width)

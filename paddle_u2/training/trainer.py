@@ -2,8 +2,9 @@
 
 import logging
 import time
+import warnings
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import islice
@@ -11,8 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import paddle
-from rich.console import Console
-from rich.progress import track
 from threadpoolctl import threadpool_limits
 
 from paddle_u2.config.options import build
@@ -27,6 +26,7 @@ from paddle_u2.models.checkpoints import Checkpoint
 from paddle_u2.nn import ops
 from paddle_u2.nn.device import select_device
 from paddle_u2.nn.workers import Workers
+from paddle_u2.progress import progress_bar
 from paddle_u2.training.cpu_kernels import CpuOperators, reuse_freed_memory
 from paddle_u2.training.experiment import Experiment, Progress, Retention
 from paddle_u2.training.finetuning import load_matching_weights
@@ -40,7 +40,13 @@ log = logging.getLogger(__name__)
 
 MAX_TUNING_UTTERANCES = 1000
 MIN_WIDTH_FOR_THREADS = 256
-SHOWN = ("train_loss", "val_loss", "val_error_rate", "val_translation_accuracy", "seconds")
+SHOWN = {
+    "train_loss": ".4g",
+    "val_loss": ".4g",
+    "val_error_rate": ".2%",
+    "val_translation_accuracy": ".2%",
+    "seconds": ".4g",
+}
 
 
 def train(
@@ -62,6 +68,7 @@ def train(
         logging.getLogger("paddle_u2.training").setLevel(logging.ERROR)
     if unused := bundle.config.unused_keys:
         log.warning("These keys have no effect in paddle_u2: %s", ", ".join(unused))
+    warnings.filterwarnings("ignore", "When training, we now always track")  # Paddle's batch norm
     reuse_freed_memory()
     operators = CpuOperators() if device == "cpu" else ops.Operators()
     # Optimiser state is keyed by names that Paddle numbers from the start of the process.
@@ -150,15 +157,19 @@ class Trainer:
 
     def _run_epoch(self, stop_asked: Callable[[], bool]) -> None:
         epoch, started = self.progress.epoch, time.perf_counter()
-        sums = self._train_batches(stop_asked)
+        title = f"epoch {epoch + 1}/{self.config.n_epoch}"
+        with progress_bar(title, 1, self.workers.is_first) as on_progress:
+            sums = self._train_batches(stop_asked, on_progress)
         facts = {"epoch": epoch, "step": self.progress.step, "lr": self.learner.lr, **means(sums)}
         facts |= self._validate(self.workers)
         if "val_loss" not in facts:
             raise UserError(f"{self.dev_set.manifest} has no usable utterance")
         facts["seconds"] = round(time.perf_counter() - started, 2)
         self.record(facts)
-        shown = "  ".join(f"{name} {facts[name]:.4g}" for name in SHOWN if name in facts)
-        log.info("epoch %d/%d  %s", epoch + 1, self.config.n_epoch, shown)
+        shown = "  ".join(
+            f"{key} {facts[key]:{form}}" for key, form in SHOWN.items() if key in facts
+        )
+        log.info("%s  %s", title, shown)
         if self.workers.is_first:
             self.experiment.save_checkpoint(self.model.weights(), facts)
         self.progress = Progress(epoch + 1, 0, self.progress.step)
@@ -169,7 +180,9 @@ class Trainer:
         batches = self.dev_set.batches(plan, range(workers.rank, len(plan), workers.count), 0)
         return self.learner.validate(filter(None, batches), workers)
 
-    def _train_batches(self, stop_asked: Callable[[], bool]) -> Sums:
+    def _train_batches(
+        self, stop_asked: Callable[[], bool], on_progress: Callable[[float], object]
+    ) -> Sums:
         """The rest of the current epoch. Returns the sums of its losses."""
         progress, workers, config = self.progress, self.workers, self.config
         size = config.accum_grad * workers.count
@@ -178,7 +191,8 @@ class Trainer:
         batches = self.train_set.batches(plan, mine, progress.epoch)
         self.learner.start_training()
         steps: list[Sums] = []
-        for start in self._with_bar(range(progress.batch, len(plan), size)):
+        for start in range(progress.batch, len(plan), size):
+            on_progress(start / len(plan))
             began, group = time.perf_counter(), plan[start : start + size]
             own = [batch for batch in islice(batches, config.accum_grad) if batch]
             sums = self.learner.accumulate(own, len(group), progress.step)
@@ -207,12 +221,6 @@ class Trainer:
         step, lr = self.progress.step, self.learner.lr
         self.record({"step": step, "lr": lr, "throughput": throughput, **means(sums)})
 
-    def _with_bar(self, starts: range) -> Iterable[int]:
-        console = Console(stderr=True)
-        title = f"epoch {self.progress.epoch + 1}/{self.config.n_epoch}"
-        hidden = not (console.is_terminal and self.workers.is_first)
-        return track(starts, title, console=console, transient=True, disable=hidden)
-
     def _save_state(self) -> None:
         if self.workers.is_first:
             optimizer_state = self.learner.optimizer.state()
@@ -231,8 +239,9 @@ class Trainer:
             dev = self.dev_set.sample(MAX_TUNING_UTTERANCES)
             config.decode.update(tune_rescoring(engine, self.bundle, dev) | dict(config.decode))
         self.experiment.finish(replace(self.bundle, config=config), weights, choices[mode], mode)
-        epochs = ", ".join(map(str, sorted(each.epoch + 1 for each in choices[mode])))
-        log.info("Wrote %s, the mean of epochs %s.", self.experiment.final_weights, epochs)
+        epochs = sorted(each.epoch for each in choices[mode])
+        origin = "the mean of checkpoints" if len(epochs) > 1 else "a copy of checkpoint"
+        log.info("Wrote %s, %s %s.", self.experiment.final_weights, origin, str(epochs)[1:-1])
 
     def _badness(self, checkpoints: list[Checkpoint]) -> tuple[float, float]:
         self.model.load_weights(average(checkpoints))
