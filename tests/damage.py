@@ -4,6 +4,7 @@ usage: python -m tests.damage READER FOLDER COUNT, where FOLDER holds the unpack
 """
 
 import copy
+import gzip
 import io
 import json
 import pickle
@@ -24,6 +25,8 @@ from paddle_u2.export.description import Description
 from paddle_u2.models.checkpoints import list_checkpoints, read_weights
 from paddle_u2.models.sources import open_model
 from paddle_u2.models.torch_files import read_tensors
+from paddle_u2.search.arpa import load_arpa
+from tests.search.biased import arpa_text
 from tests.torch_writer import write_state_dict
 
 MAX_ADDRESS_SPACE, MAX_RESIDENT_KB, MAX_CPU_SECONDS = 16 << 30, 400_000, 120
@@ -111,6 +114,13 @@ def export(folder):
 def epoch_record(folder):
     path = folder / "exp" / "checkpoints" / "149.json"
     return path, damaged_text(path), lambda: list_checkpoints(path.parent)
+
+
+def arpa(folder):
+    path, words = folder / "a.arpa", ["-1\t<s>\t-0.5", "-1\t</s>", "-0.7\ta\t-0.2", "-0.9\tb"]
+    text = arpa_text(words, ["-0.1\t<s> a", "-0.3\ta b"]).encode()
+    files = [text, text, gzip.compress(text, mtime=0), text.replace(b"=2", b"=400000000")]
+    return path, iter(lambda: with_other_bytes(rng.choice(files)), None), lambda: load_arpa(path)
 
 
 def main(reader, folder, count):

@@ -13,7 +13,7 @@ from tests.format_1 import unpack
 
 
 @pytest.mark.parametrize(
-    "reader", ["config", "pdparams", "torch", "export", "epoch_record", "cmvn"]
+    "reader", ["config", "pdparams", "torch", "export", "epoch_record", "cmvn", "arpa"]
 )
 def test_damaged_files(tmp_path, reader):
     command = [sys.executable, "-m", "tests.damage", reader, unpack(tmp_path), "500"]

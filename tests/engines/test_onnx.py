@@ -117,13 +117,18 @@ def test_an_operator_without_a_kernel_leaves_streams_to_onnx_runtime(tmp_path):
     np.testing.assert_allclose(got.hidden, encode_whole(model, features, chunking), atol=1e-4)
 
 
-def test_an_export_runs_without_paddle(exported):
+def test_an_export_runs_without_paddle(exported, tmp_path):
+    folder, features = exported("conformer")[1], noise(40, BINS)
+    np.save(tmp_path / "in.npy", features)
     code = (
         "import sys, numpy; from paddle_u2.engines.loading import load_model;"
-        f"engine = load_model(sys.argv[1]).engine; engine.encode([numpy.ones((9, {BINS}), 'f')]);"
+        "(encoded,) = load_model(sys.argv[1]).engine.encode([numpy.load('in.npy')]);"
+        "numpy.save('out.npy', encoded.log_probs);"
         "sys.exit('paddle' in sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", code, exported("conformer")[1]], check=True)
+    subprocess.run([sys.executable, "-c", code, folder], check=True, cwd=tmp_path)
+    (expected,) = load_model(folder.with_name("model"), engine="eager").engine.encode([features])
+    np.testing.assert_allclose(np.load(tmp_path / "out.npy"), expected.log_probs, atol=1e-4)
 
 
 def test_an_export_refuses_to_pass_for_another(exported):
