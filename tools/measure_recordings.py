@@ -61,10 +61,10 @@ def words_of(results):
     return [word for result in results for word in result.words]
 
 
-def long_file(asr, texts, clips, gaps=(1, 4)):
+def long_file(asr, texts, clips, gaps=(1, 4), seed=0):
     """WER one at a time, WER joined, and the share of words that lie inside their utterance."""
     alone = recognize(asr.engine, [asr.features(each) for each in clips], asr.settings)
-    samples, spans = join(clips, *gaps)
+    samples, spans = join(clips, *gaps, seed)
     words = words_of(asr.decode_blocks([samples]))
     owners = [row for row, text in enumerate(texts) for _ in text.split()]
     inside = []
@@ -110,8 +110,13 @@ def main(model, manifest):
     utterances = read_manifest(manifest)
     texts = [each.text for each in utterances]
     clips = [read_audio(each.source, RATE) for each in utterances]
-    for gaps in (1, 4), (0, 0):
-        figures = long_file(asr, texts, clips, gaps)
+    # Joining moves an utterance against the frames, and that alone changes a weak model's words.
+    for cut_ms in range(5, 40, 5):
+        features = [asr.features(each[cut_ms * RATE // 1000 :]) for each in clips]
+        heard = map(asr.tokenizer.decode, recognize(asr.engine, features, asr.settings))
+        print(f"alone, less the first {cut_ms} ms: WER {error_rate(texts, heard):.2f}")
+    for gaps, seed in [*(((1, 4), seed) for seed in range(5)), ((0, 0), 0)]:
+        figures = long_file(asr, texts, clips, gaps, seed)
         print("gaps {}: WER {:.2f} alone, {:.2f} joined; {:.1f}% inside".format(gaps, *figures))
     ways = {
         "file": lambda samples, text: words_of(asr.decode_blocks([samples])),

@@ -20,9 +20,6 @@ from paddle_u2.streaming.segmenter import Piece, advance
 from paddle_u2.streaming.stream import Segment, Stream
 from paddle_u2.streaming.transcriber import Transcriber
 
-# A stream's pause runs from one CTC spike to the next, and seems longer than loudness finds it.
-RECORDING_ENDPOINTS = EndpointRules(pause_ms=400)
-
 
 class StreamingASR(StreamingModel[StreamResult]):
     transcriber: Transcriber
@@ -34,7 +31,6 @@ class StreamingASR(StreamingModel[StreamResult]):
         endpoints: EndpointRules | None = None,
     ) -> None:
         super().__init__(model, settings, endpoints)
-        self.recording_endpoints = endpoints or RECORDING_ENDPOINTS
         self.settings = for_transcripts(self.engine.spec, self.settings)
         self.transcriber = Transcriber(model, self.settings)
 

@@ -27,9 +27,6 @@ class EndpointRules:
             if not 0 < value <= MAX_SEGMENT_MS:
                 raise UserError(f"{name} must be above 0 and at most {MAX_SEGMENT_MS}, not {value}")
 
-    def pause_needed_ms(self, segment_ms: float) -> float:
-        return self.pause_ms * min((1 - segment_ms / self.max_segment_ms) / (1 - EASING_FROM), 1)
-
 
 class Endpointer:
     """Follows one segment. Positions are encoder frames from its start."""
@@ -37,7 +34,6 @@ class Endpointer:
     def __init__(self, rules: EndpointRules, frame_ms: float) -> None:
         self._pause, self._longest = rules.pause_ms / frame_ms, rules.max_segment_ms / frame_ms
         self._idle, self._lead_in = rules.idle_ms / frame_ms, int(rules.lead_in_ms / frame_ms)
-        self._rules, self._frame_ms = rules, frame_ms
         self.frames = 0
         self.settled = 0  # the end of the last speech: no later cut will come before it
         self._last_frame: np.ndarray | None = None
@@ -68,7 +64,7 @@ class Endpointer:
     def _needed(self, end: int) -> float:
         if not self.settled:
             return min(self._idle, self._longest)
-        return self._rules.pause_needed_ms(end * self._frame_ms) / self._frame_ms
+        return self._pause * min((1 - end / self._longest) / (1 - EASING_FROM), 1)
 
     def _best_blank(self, log_probs: np.ndarray) -> int | None:
         """The chunk's frame with the likeliest blank, of those that continue no token."""

@@ -123,7 +123,8 @@ def _segments(
             if not ended and first + longest + CONTEXT_MS / frame_ms > len(audible):
                 return spans, first
             inner = pauses[(pauses[:, 0] > first) & (pauses[:, 1] < min(stop, first + longest))]
-            needed = [rules.pause_needed_ms((end - first) * frame_ms) for end in inner[:, 1]]
+            # Models are trained on short utterances, so ever shorter pauses will do.
+            needed = rules.pause_ms * (1 - 2 * (inner[:, 1] - first) / longest)
             enough = np.diff(inner)[:, 0] * frame_ms >= np.maximum(needed, SHORTEST_PAUSE_MS)
             if enough.any():
                 cut = int(inner[enough.argmax()].mean())

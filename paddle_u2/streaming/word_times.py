@@ -17,7 +17,8 @@ from paddle_u2.streaming.results import Word
 PAUSE_SECONDS = 0.2  # a shorter silence may be a plosive within a word
 STRAY_SECONDS = 0.2  # how far outside its sound a spike may fall
 REACH_SECONDS = 0.5  # the most that a word is widened by, on each side
-OFF_CENTRE_DB = 20  # how much deeper a dip must be at a spike than midway between two
+DIP_SECONDS = 0.16  # a dip is judged over this long, so that a plosive counts for less
+OFF_CENTRE_DB = 50  # how much deeper a dip must be at a spike than midway between two
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,8 @@ def _widen(spikes: np.ndarray, loudness: Loudness, hop: float) -> list[list[int]
     """From each word's first and last spike [words, 2] to its start and stop, in feature frames."""
     pause, stray, reach = (round(x / hop) for x in (PAUSE_SECONDS, STRAY_SECONDS, REACH_SECONDS))
     # A frame is loud as soon as its window touches a sound, so the outer ones are not counted.
-    levels, sound = loudness.decibels, around(loudness.loud, 1).min(axis=1)
+    sound = around(loudness.loud, 1).min(axis=1)
+    levels = around(loudness.decibels, round(DIP_SECONDS / 2 / hop)).mean(axis=1)
     middles = spikes.sum(axis=1) // 2
     # Where loudness shows nothing, as in heavy noise, the spikes are all there is.
     for first, last in spikes[~around(sound, stray)[middles].any(axis=1)].tolist():
