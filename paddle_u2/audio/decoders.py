@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import soundfile
@@ -26,10 +26,15 @@ WAV_HEADER = struct.Struct("<4s4x8sIHHI6xH")
 
 
 @contextmanager
-def open_file(path: Path, start: float = 0.0, member: Member | None = None) -> Iterator[Sound]:
-    """The blocks begin at `start` seconds."""
+def open_file(
+    source: Path | IO[bytes], start: float = 0.0, member: Member | None = None
+) -> Iterator[Sound]:
+    """The blocks begin at `start` seconds. An open file stays open."""
     with ExitStack() as stack:
-        descriptor = stack.enter_context(path.open("rb", buffering=0)).fileno()
+        if isinstance(source, Path):
+            source = stack.enter_context(source.open("rb", buffering=0))
+        source.flush()
+        descriptor = source.fileno()
         # Nameless, so that content alone decides.
         file: io.RawIOBase = io.FileIO(descriptor, closefd=False)
         if not file.seekable():
@@ -37,6 +42,7 @@ def open_file(path: Path, start: float = 0.0, member: Member | None = None) -> I
             return
         if member:
             file = MemberFile(file, member)
+        file.seek(0)
         head = file.read(HEADER_BYTES) or b""
         file.seek(0)
         if head.startswith(SOUNDFILE_MARKS) and (sound := _soundfile(stack, file, head, start)):

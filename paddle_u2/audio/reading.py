@@ -1,10 +1,12 @@
 """Any recording as mono float32 samples in [-1, 1], at the rate that a model wants."""
 
+import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import soxr
@@ -35,12 +37,17 @@ def read_audio(
         return np.concatenate([np.empty(0, np.float32), *_convert(sound, sample_rate)])
 
 
-def read_blocks(source: str | Path, sample_rate: int) -> Iterator[np.ndarray]:
+def read_blocks(
+    source: str | Path | IO[bytes], sample_rate: int
+) -> Generator[np.ndarray, None, None]:
     """The samples of a file, of standard input (`-`) or of a live address, as they arrive.
 
     Only a string can be an address. A file's blocks join to what `read_audio` gives.
+    An open file is read from its start.
     """
-    if str(source) == "-":
+    if not isinstance(source, str | os.PathLike):
+        source, opened = "the file", open_file(source)
+    elif str(source) == "-":
         source, opened = "standard input", open_pipe(sys.stdin.fileno())
     elif isinstance(source, str) and re.match(r"[a-z][a-z0-9]+://", source):
         opened = open_address(source)

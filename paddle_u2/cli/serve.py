@@ -11,6 +11,8 @@ import gc
 import os
 import re
 import secrets
+from dataclasses import replace
+from socket import gethostname
 
 from paddle_u2.cli.decoding_flags import CHUNK_SIZE_FLAGS, add_search_flags
 from paddle_u2.cli.flags import add_model_flags, load_model_from, positive
@@ -42,6 +44,7 @@ def run(args: argparse.Namespace) -> None:
     from paddle_u2.server.limits import Limits
     from paddle_u2.server.listener import Listener, bind
     from paddle_u2.server.memory import share_one_heap
+    from paddle_u2.server.scheduler import UPLOAD_BATCH
     from paddle_u2.server.service import Service
     from paddle_u2.streaming.asr import StreamingASR
     from paddle_u2.streaming.st import StreamingST
@@ -50,10 +53,8 @@ def run(args: argparse.Namespace) -> None:
     if given and not re.fullmatch(r"[\w.~=/-]+", given, re.ASCII):
         raise UserError("the token must fit in an address: use letters, digits and . _ ~ = / -")
     made = None if given or is_loopback(args.host) else secrets.token_urlsafe(24)
-    origins = [origin.lower().rstrip("/") for origin in args.allow_origin]
-    if not all(re.fullmatch(r"[a-z-]+://[^/*]+", origin) for origin in origins):
-        raise UserError("--allow_origin takes a scheme and a host, as in https://example.com")
-    access = Access(args.host, given or made, args.allow_host, origins)
+    hosts, origins = list(map(_host, args.allow_host)), list(map(_origin, args.allow_origin))
+    access = Access(args.host, given or made, hosts, origins)
 
     share_one_heap()
     with bind(args.host, args.port) as socket:
@@ -61,17 +62,34 @@ def run(args: argparse.Namespace) -> None:
         workers, args.num_threads = args.num_threads or core_count(), 1
         loaded = load_model_from(args)
         settings, spec = settings_from(args, loaded.bundle), loaded.engine.spec
+        settings = replace(settings, decode_batch_size=UPLOAD_BATCH)
         recogniser = StreamingASR(loaded, settings) if spec.has_ctc or spec.has_decoder else None
         translates = spec.translates or settings.translates or recogniser is None
         model = StreamingST(loaded, settings) if translates else recogniser
         assert model
         model.default_config = chunking_from(args, model.default_config)
-        service = Service(model, workers, Limits(streams=args.max_streams))
+        options = {"simultaneous": False} if args.decoding_method == "fullsentence" else {}
+        service = Service(model, workers, Limits(streams=args.max_streams), **options)
         listener = Listener(make_app(service, recogniser, access), service)
         service.warm_up()
         gc.freeze()  # or each full collection would stall every stream
 
-        host = f"[{args.host}]" if ":" in args.host else args.host
+        host = gethostname() if args.host in ("", "0.0.0.0", "::") else args.host
+        host = f"[{host}]" if ":" in host else host
         address = f"http://{host}:{socket.getsockname()[1]}/"
         print(f"Serving at {address}" + (f"#token={made}" if made else ""), flush=True)
         listener.run([socket])
+
+
+def _host(text: str) -> str:
+    """The name alone, since a Host is known at any port."""
+    if not (found := re.fullmatch(r"(?:\w+://)?([\w.-]+|\[[\w:.]+\])(?::\d+)?/?", text)):
+        raise UserError("--allow_host takes one name, as in asr.example.com")
+    return found[1].strip("[]")
+
+
+def _origin(text: str) -> str:
+    """As browsers write it: in lower case, and without the scheme's usual port."""
+    if not re.fullmatch(r"[a-z-]+://[^/*]+", origin := text.lower().rstrip("/")):
+        raise UserError("--allow_origin takes a scheme and a host, as in https://example.com")
+    return origin.removesuffix(":443" if origin.startswith("https:") else ":80")

@@ -27,13 +27,20 @@ PAGE_HEADERS = {
 }
 
 
+class PageFiles(StaticFiles):
+    def file_response(self, *args: Any, **options: Any) -> Response:
+        response = super().file_response(*args, **options)
+        response.headers.update(PAGE_HEADERS)
+        return response
+
+
 def make_app(service: Service, recogniser: StreamingModel | None, access: Access) -> ASGIApp:
     """`recogniser` transcribes uploads. It is the service's model, unless that translates."""
     app, model = FastAPI(openapi_url=None), service.model
     translator = model if model.engine.spec.translates else None
     app.post("/v1/audio/transcriptions")(Endpoint(service, "transcribe", recogniser).answer)
     app.post("/v1/audio/translations")(Endpoint(service, "translate", translator).answer)
-    app.mount("/static", StaticFiles(directory=STATIC))
+    app.mount("/static", PageFiles(directory=STATIC))
 
     @app.websocket(paddlespeech.PATH)
     async def stream(socket: WebSocket) -> None:
@@ -48,7 +55,7 @@ def make_app(service: Service, recogniser: StreamingModel | None, access: Access
     async def health() -> dict[str, Any]:
         return {
             "status": "ok",
-            "streams": len(service.stream_rates),
+            "streams": len(service.streams),
             "capacity": service.capacity(),
             "chunk_size": model.default_config.chunk_size,
             "chunk_seconds": service.chunk_seconds(model.default_config),

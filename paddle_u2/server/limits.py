@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 MIN_RATE, MAX_RATE = 8000, 192_000
 MAX_CHUNK_SIZE = 32  # the engine plans each size once, and keeps the plans
+REPLY_BYTES = 2**20  # the most that PaddleSpeech's client takes
+# Each frame is work, however empty. Frames smaller than this may come at only this rate and burst.
+SMALL_FRAME_BYTES, SMALL_FRAMES_A_SECOND, SMALL_FRAMES_AT_ONCE = 150, 500, 1000
+STOPPING = "the server is stopping; try again soon"
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,13 @@
 
 import asyncio
 import math
-import shutil
-import tempfile
 import zlib
-from collections.abc import Generator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from statistics import fmean
-from typing import IO, Any, Literal
+from typing import IO, Any, Literal, TypeVar
 
-import numpy as np
 from fastapi import Request
 from fastapi.responses import JSONResponse, PlainTextResponse, Response
 from pydantic import BaseModel, Field
@@ -24,18 +20,20 @@ from paddle_u2.errors import UserError
 from paddle_u2.server.fields import count_hotwords, parse
 from paddle_u2.server.service import Service
 from paddle_u2.streaming.base import StreamingModel
-from paddle_u2.streaming.results import StreamResult, final_increments
+from paddle_u2.streaming.results import StreamResult, TranslationResult, final_increments
 from paddle_u2.streaming.subtitles import subtitles
 from paddle_u2.streaming.transcriber import Hotwords
 
 MAX_FIELD_BYTES = 2**15
 OTHER_FIELDS = 50  # besides the hotwords, each of which is one
+Step = TypeVar("Step")
 
 
 class Options(BaseModel):
     response_format: Literal["json", "text", "srt", "vtt", "verbose_json"] = "json"
     timestamp_granularities: list[Literal["word", "segment"]] = []
     keywords: list[str] = []
+    subtitles: list[Literal["srt", "vtt"]] = Field([], max_length=2)
     language: str = Field("unknown", max_length=50)
     stream: bool = False
 
@@ -58,7 +56,7 @@ class Endpoint:
             ) as form:
                 if not isinstance(file := form.get("file"), UploadFile):
                     raise UserError("send the recording as the field 'file' of a multipart form")
-                lists = ("timestamp_granularities", "keywords")
+                lists = ("timestamp_granularities", "keywords", "subtitles")
                 listed = {key: form.getlist(key) + form.getlist(f"{key}[]") for key in lists}
                 options = parse(Options, {**form, **listed})
                 if options.stream:
@@ -80,30 +78,24 @@ class Endpoint:
     ) -> tuple[list[StreamResult], float]:
         assert self.model
         rate, longest = self.model.sample_rate, self.service.limits.upload_seconds
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "upload")  # the client's name for it is never used
-            with path.open("wb") as copy:
-                shutil.copyfileobj(upload, copy)
-            upload.close()
+        with self.service.scheduler.upload_turn() as give_way:
 
-            def blocks() -> Generator[np.ndarray, None, None]:
-                try:
-                    with closing(self.service.scheduler.in_turns(read_blocks(path, rate))) as turns:
-                        for block in turns:
-                            if gone.done():
-                                raise ClientDisconnect
-                            yield block
-                except UserError as error:
-                    raise UserError(str(error).replace(str(path), "the file")) from None
+            def in_turns(steps: Iterable[Step]) -> Iterator[Step]:
+                for step in steps:
+                    give_way()
+                    if gone.done():
+                        raise ClientDisconnect
+                    yield step
 
             # Read once without the model, so that a long or damaged file is refused quickly.
             samples = 0
-            with closing(blocks()) as counted:
-                for block in counted:
+            with closing(read_blocks(upload, rate)) as blocks:
+                for block in in_turns(blocks):
                     if (samples := samples + len(block)) > longest * rate:
                         raise UserError(f"the recording lasts over {longest:g} s; send it in parts")
-            with closing(blocks()) as heard:
-                finals = list(self.model.decode_blocks(heard, hotwords=hotwords))
+            with closing(read_blocks(upload, rate)) as blocks:
+                results = self.model.decode_blocks(in_turns(blocks), hotwords=hotwords)
+                finals = list(in_turns(results))
         self.service.metrics.audio.labels("upload").inc(samples / rate)
         return finals, samples / rate
 
@@ -114,6 +106,7 @@ class Endpoint:
         if kind in ("srt", "vtt"):
             return PlainTextResponse("".join(subtitles(finals, kind)))
         body: dict[str, Any] = {"text": text}
+        body |= {each: "".join(subtitles(finals, each)) for each in options.subtitles}
         if kind == "verbose_json":
             body |= {"task": self.task, "language": options.language, "duration": seconds}
             body["segments"] = [_segment(number, each) for number, each in enumerate(finals)]
@@ -131,6 +124,7 @@ def _segment(number: int, final: StreamResult) -> dict[str, Any]:
         "start": final.start,
         "end": final.end,
         "text": final.text,
+        **({"transcript": final.heard} if isinstance(final, TranslationResult) else {}),
         "tokens": final.tokens,
         "avg_logprob": fmean(logs or [0]),
         "compression_ratio": len(encoded) / len(zlib.compress(encoded)),

@@ -2,11 +2,12 @@
 
 import asyncio
 import json
-import math
-import time
-from collections.abc import Iterable
+import logging
+from bisect import bisect
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
+from functools import partial
+from itertools import accumulate
 from typing import Any, Literal
 
 import anyio
@@ -15,24 +16,24 @@ from pydantic import BaseModel, Field
 
 from paddle_u2.errors import UserError
 from paddle_u2.server.fields import count_hotwords, parse
-from paddle_u2.server.limits import MAX_CHUNK_SIZE, MAX_RATE, MIN_RATE, Busy
-from paddle_u2.server.service import Service
+from paddle_u2.server.limits import MAX_CHUNK_SIZE, MAX_RATE, MIN_RATE, REPLY_BYTES, STOPPING, Busy
+from paddle_u2.server.service import Caller, Service
 from paddle_u2.server.session import REST_SECONDS, Session
-from paddle_u2.streaming.results import StreamResult, TranslationResult
+from paddle_u2.streaming.results import StreamResult
 from paddle_u2.streaming.subtitles import subtitles
 from paddle_u2.text.words import join_words
 
 PATH = "/paddlespeech/asr/streaming"
-NORMAL, GOING_AWAY, BAD_REQUEST, TRY_LATER = 1000, 1001, 1008, 1013
+NORMAL, GOING_AWAY, BAD_REQUEST, FAULT, TRY_LATER = 1000, 1001, 1008, 1011, 1013
 READY = json.dumps({"status": "ok", "signal": "server_ready"})
 NOT_UNDERSTOOD = json.dumps({"status": "ok", "message": "no valid json data"})
 MAX_REASON_BYTES = 123
-LONG_MESSAGE_BYTES = 2**15
 SHOWN_SEGMENTS = 20  # finals that a partial reply repeats, so that its size stays flat for hours
+_compact = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
 
 
 class Start(BaseModel, strict=True):
-    sample_rate: int = Field(default=16000, ge=MIN_RATE, le=MAX_RATE)
+    sample_rate: int = Field(default=16000, ge=MIN_RATE, le=MAX_RATE, strict=False)  # 16000.0
     chunk_size: int | None = Field(default=None, ge=1, le=MAX_CHUNK_SIZE)
     hotwords: Any = ()
     subtitles: list[Literal["srt", "vtt"]] = Field(default=[], max_length=2)
@@ -48,48 +49,45 @@ class Conversation:
 
     async def run(self) -> None:
         await self._socket.accept()
-        service, listening = self._service, anyio.CancelScope()
+        service, caller = self._service, Caller()
         with ExitStack() as held, suppress(WebSocketDisconnect):
-            service.listening.add(listening)
-            held.callback(service.listening.remove, listening)
+            service.callers.add(caller)
+            held.callback(service.callers.remove, caller)
             try:
                 reason = None
-                with listening:
-                    reason = await self._listen(listening, held)
+                with caller.listening:  # which is cancelled for idleness, or a shutdown
+                    reason = await self._listen(caller, held)
                 reason = reason or ("shutdown" if service.stopping else "idle")
                 last, code = await self._finished(reason), NORMAL if reason == "end" else GOING_AWAY
-            except (UserError, Busy) as error:
+            except WebSocketDisconnect:
+                raise
+            except Exception as error:
                 reason, code = str(error), TRY_LATER if isinstance(error, Busy) else BAD_REQUEST
-                last = {"status": "error", "message": reason}
+                if not isinstance(error, UserError | Busy):
+                    logging.getLogger("uvicorn.error").exception("A stream failed")
+                    reason, code = "the server failed; see its log", FAULT
+                last = json.dumps({"status": "error", "message": reason})
                 service.metrics.refusals.labels(code).inc()
             with anyio.move_on_after(service.limits.idle_seconds):  # it may have stopped reading
-                await self._socket.send_text(json.dumps(last))
+                await self._socket.send_text(last)
                 await self._socket.close(
                     code, reason.encode("ascii", "replace")[:MAX_REASON_BYTES].decode()
                 )
 
-    async def _listen(self, listening: anyio.CancelScope, held: ExitStack) -> str | None:
-        """Until the client ends, or `listening` is cancelled for idleness or a shutdown."""
-        limits, renewed, reply = self._service.limits, -math.inf, ""
-        while not self._service.stopping:
-            if time.monotonic() > renewed + limits.idle_seconds / 50:  # timers are not free
-                listening.deadline = anyio.current_time() + limits.idle_seconds
-                renewed = time.monotonic()
-            if reply:
-                await self._socket.send_text(reply)
-            if self._session and self._session.seconds >= limits.stream_seconds:
-                return "length"
+    async def _listen(self, caller: Caller, held: ExitStack) -> str:
+        """Returns why the stream ends."""
+        while not self._session or self._session.seconds < self._service.limits.stream_seconds:
             message = await self._socket.receive()
             if message["type"] == "websocket.disconnect":
                 raise WebSocketDisconnect
             if (audio := message.get("bytes")) is not None:
                 if self._session is None:
                     raise UserError('send {"signal": "start"} before any audio')
-                if len(audio) > LONG_MESSAGE_BYTES:  # our time on it is not the client's idleness
-                    listening.deadline, renewed = math.inf, -math.inf
+                caller.is_served = bool(audio)
                 await self._session.hear(audio)
                 reply = self._partial_reply(self._session)
             elif (command := _command(message["text"])).get("signal") == "start":
+                caller.is_served = True
                 await self._start(command, held)
                 reply = READY
             elif command.get("signal") == "end":
@@ -97,7 +95,11 @@ class Conversation:
             else:
                 await asyncio.sleep(REST_SECONDS)
                 reply = NOT_UNDERSTOOD
-        return None
+            if caller.is_served and not self._service.stopping:
+                caller.waited = 0.0
+            caller.is_served = False
+            await self._socket.send_text(reply)
+        return "length"
 
     async def _start(self, command: dict[str, Any], held: ExitStack) -> None:
         if self._session:
@@ -108,7 +110,7 @@ class Conversation:
         config = model.default_config
         config = replace(config, chunk_size=options.chunk_size or config.chunk_size)
         held.enter_context(service.admit_stream(config))
-        stream = await asyncio.to_thread(model.stream, config, hotwords=options.hotwords)
+        stream = await asyncio.to_thread(service.open_stream, config, hotwords=options.hotwords)
         self._session = session = Session(
             service, stream, options.sample_rate, service.chunk_seconds(config)
         )
@@ -126,29 +128,40 @@ class Conversation:
             "chunks": session.chunks,
             "finals": [],
         }
-        self._repeatable = state, json.dumps(reply)
+        self._repeatable = state, _compact(reply)
         finals = self._new_finals(session)
-        return json.dumps(reply | {"finals": finals}) if finals else self._repeatable[1]
+        return _compact(reply | {"finals": finals}) if finals else self._repeatable[1]
 
-    async def _finished(self, reason: str) -> dict[str, Any]:
+    async def _finished(self, reason: str) -> str:
         if (session := self._session) is None:
             if reason == "shutdown":
-                raise Busy("the server is stopping")
+                raise Busy(STOPPING)
             raise UserError(f'{reason} before {{"signal": "start"}}; send that first')
         with self._service.metrics.finals.time():
             await session.finish()
-        words = (word for final in session.finals for word in final.words)
+        return await asyncio.to_thread(self._last_reply, session, reason)
+
+    def _last_reply(self, session: Session, reason: str) -> str:
+        """`times` has only the room that is left, or PaddleSpeech's client would lose the text."""
+        words = [word for final in session.finals for word in final.words]
+        times = [{"w": x.word, "bg": round(x.start, 3), "ed": round(x.end, 3)} for x in words]
         reply = {
             "status": "ok",
             "signal": "finished",
             **self._texts(session.finals, "result", "translation"),
-            "times": [{"w": x.word, "bg": round(x.start, 3), "ed": round(x.end, 3)} for x in words],
+            "times": [],
+            "times_omitted": len(times),
             "finals": self._new_finals(session),
+            "seconds": round(session.seconds, 3),
             "reason": reason,
+            **self._subtitles(session.finals),
         }
-        for kind in self._options.subtitles:
-            reply[kind] = await asyncio.to_thread("".join, subtitles(session.finals, kind))
-        return reply
+        sizes = list(accumulate(len(_compact(each).encode()) + 1 for each in reversed(times)))
+        omitted = len(times) - bisect(sizes, REPLY_BYTES - len(_compact(reply).encode()))
+        return _compact(reply | {"times": times[omitted:], "times_omitted": omitted})
+
+    def _subtitles(self, finals: list[StreamResult]) -> dict[str, str]:
+        return {kind: "".join(subtitles(finals, kind)) for kind in self._options.subtitles}
 
     def _new_finals(self, session: Session) -> list[dict[str, Any]]:
         new = slice(self._reported, len(session.finals))
@@ -156,30 +169,24 @@ class Conversation:
         return [
             {
                 **self._texts([each], "text", "translation"),
-                "first_pass": _transcript(first_pass),
+                "first_pass": self._heard(first_pass),
                 "start": each.start,
                 "end": each.end,
                 "words": list(map(asdict, each.words)),
+                **self._subtitles([each]),
             }
             for each, first_pass in zip(session.finals[new], session.first_passes[new], strict=True)
         ]
 
     def _texts(self, results: list[StreamResult], heard: str, translated: str) -> dict[str, str]:
-        """A model that only translates has its translation under both keys."""
-        texts = {heard: _join(map(_transcript, results))}
+        texts = {heard: [self._heard(each) for each in results]}
         if self._service.model.engine.spec.translates:
-            texts[translated] = _join(each.text for each in results)
-        return texts
+            texts[translated] = [each.text for each in results]
+        return {key: join_words(list(filter(None, parts))) for key, parts in texts.items()}
 
-
-def _transcript(result: StreamResult) -> str:
-    if isinstance(result, TranslationResult) and result.transcript is not None:
-        return result.transcript
-    return result.text
-
-
-def _join(texts: Iterable[str]) -> str:
-    return join_words([text for text in texts if text])
+    def _heard(self, result: StreamResult) -> str:
+        """A model that only translates has its translation in the transcript's place too."""
+        return result.heard if self._service.model.transcriber else result.text
 
 
 def _command(text: str) -> dict[str, Any]:

@@ -81,9 +81,8 @@ class Session:
     async def _decode(self) -> None:
         scheduler, began = self._service.scheduler, time.monotonic()
         self._due = min(max(self._due, began - MAX_DRIFT_SECONDS), began + MAX_DRIFT_SECONDS)
-        if self._stream.ready():
-            scheduler.record(chunks=self._fresh_chunks())
-        else:
+        self._service.costs.heard(self.seconds - self._decoded_seconds, self._chunk_seconds)
+        if not self._stream.ready():
             await scheduler.first_pass(self._stream, self._due)
         self._decoded_seconds, self._steps = self.seconds, 0
         while self._stream.ready():

@@ -5,6 +5,7 @@ import os
 import socket
 import struct
 import sys
+import tempfile
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -272,3 +273,13 @@ def test_blocks_of_a_long_file_need_little_memory(tmp_path):
     tracemalloc.stop()
     assert count == 120 * len(PCM)
     assert peak < 4 * count / 5
+
+
+@pytest.mark.parametrize("kind", ["WAV", "MP3"])
+def test_an_open_file_is_read_from_its_start_and_stays_open(tmp_path, kind):
+    soundfile.write(path := tmp_path / "a", chirp(), RATE, format=kind)
+    with tempfile.SpooledTemporaryFile(2**20) as file:
+        file.write(path.read_bytes())
+        for _ in range(2):
+            samples = np.concatenate([*read_blocks(file, RATE)])
+            assert np.array_equal(samples, read_audio(path, RATE))

@@ -4,7 +4,7 @@ import http.client
 import io
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import openai
@@ -24,6 +24,7 @@ END = '{"signal": "end"}'
 class Server:
     port: int
     service: Any = None
+    listener: Any = None
     process: Any = None
     greeting: str = ""
 
@@ -34,6 +35,10 @@ class Server:
     @property
     def address(self):
         return f"ws://127.0.0.1:{self.port}/paddlespeech/asr/streaming"
+
+    def limit(self, **limits):
+        """From now on, so that no test races a limit on time."""
+        self.service.limits = replace(self.service.limits, **limits)
 
     def connect(self, query="", **options):
         return connect(self.address + query, proxy=None, **options)

@@ -44,11 +44,11 @@ def talk(clips):
 
 
 @contextmanager
-def in_a_thread(asr, access=None, **limits):
-    service = Service(asr, 2, Limits(**limits))
+def in_a_thread(asr, access=None, workers=2, **limits):
+    service = Service(asr, workers, Limits(**limits))
     listener = Listener(make_app(service, asr, access or Access("127.0.0.1")), service)
     with bind("127.0.0.1", 0) as socket:
-        server = Server(socket.getsockname()[1], service=service)
+        server = Server(socket.getsockname()[1], service=service, listener=listener)
         thread = threading.Thread(target=listener.run, args=([socket],))
         thread.start()
         try:

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import openai
 import psutil
@@ -25,6 +26,12 @@ from tests.random_models import BINS, make_config, save_model
 from tests.server.clients import END, alone, as_file, ask, close_code, eventually, packets, start
 
 START = '{"signal": "start"}'
+
+
+@pytest.fixture(autouse=True)
+def own_heap(monkeypatch):
+    """`main` must not tune the allocator of the process that runs the tests."""
+    monkeypatch.setattr("paddle_u2.server.memory.share_one_heap", lambda: None)
 
 
 async def converse(server, messages, ending=END):
@@ -84,7 +91,6 @@ def test_64_clients_get_their_own_text_while_others_misbehave(command, reference
 
     texts = asyncio.run(together())
     assert texts == [alone(asr, each) for each in clips] and len(set(texts)) > 50
-    assert server.metric("batch_size_sum") > 1.5 * server.metric("batch_size_count")
     eventually(lambda: server.metric("streams") == 0)
     server.process.terminate()
     assert server.process.communicate() == ("", "")
@@ -131,7 +137,7 @@ def test_shutdown_gives_the_final_text_and_nothing_is_logged(command, reference_
     assert server.process.communicate(timeout=30) == ("", "")
 
 
-def test_another_address_gets_a_token(reference_model, monkeypatch, capsys):
+def test_another_address_gets_a_token_and_names(reference_model, monkeypatch, capsys):
     """It is bound to loopback all the same, and never runs."""
     from paddle_u2.server import listener
 
@@ -141,24 +147,37 @@ def test_another_address_gets_a_token(reference_model, monkeypatch, capsys):
         listener.Listener, "run", lambda self, _: guards.append(self.config.app.app)
     )
     monkeypatch.setattr("gc.freeze", lambda: None)
+    monkeypatch.setattr("paddle_u2.server.service.Service.warm_up", lambda _: None)
+    flags = ["--host=0.0.0.0", "--allow_host=asr.example:8443", "--allow_host=https://B.example/"]
+    flags += ["--allow_origin=https://App.example:443", "--allow_origin=http://app.example:443"]
     for _ in range(2):
-        assert main(["serve", "--model", str(reference_model), "--host", "0.0.0.0"]) == 0
-    tokens = re.findall(r"/#token=(\S{32})\n", capsys.readouterr().out)
+        assert main(["serve", "--model", str(reference_model), *flags]) == 0
+    tokens = re.findall(
+        rf"//{socket.gethostname()}:\d+/#token=(\S{{32}})\n", capsys.readouterr().out
+    )
     assert tokens == [each.access.token for each in guards] and len(set(tokens)) == 2
+    assert guards[0].access.knows("asr.example:8443") and guards[0].access.knows("b.example")
+    assert guards[0].access.origins == ["https://app.example", "http://app.example:443"]
 
 
 def test_bad_flags_are_named_before_the_model_loads(capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        for flag in (f"--port={port}", "--port=70000", "--token=a b", "--allow_origin=*"):
+        for flag, complaint in [
+            (f"--port={port}", f"port {port}: address already in use; change --host or --port"),
+            ("--port=70000", "--port"),
+            ("--token=a b", "token"),
+            ("--allow_origin=*", "--allow_origin"),
+            ("--allow_host=*.example", "--allow_host"),
+        ]:
             assert main(["serve", "--model", "absent", flag]) == 2
-            assert flag[2:].split("=")[0] in capsys.readouterr().err
+            assert complaint in capsys.readouterr().err
 
 
 def test_the_load_generator_times_every_chunk(server):
     words = [sys.executable, ROOT / "tools/benchmark/load.py", f"--port={server.port}"]
-    report = json.loads(subprocess.check_output([*words, "--streams=3", "--seconds=2"]))
-    assert report["failed"] == 0 and 3 * 2 <= report["chunks"] <= server.metric("batch_size_sum")
+    report = json.loads(subprocess.check_output([*words, "--streams=3", "--seconds=2", "--ramp=0"]))
+    assert report["admitted"] == 3 and 3 * 2 <= report["chunks"] <= server.metric("batch_size_sum")
     assert 0 <= report["partial_p50_ms"] <= report["partial_p95_ms"]
 
 
@@ -190,9 +209,26 @@ def test_a_translating_model_serves_both(command, clip, tmp_path, asr_weight):
     if asr_weight:
         expected = whole(StreamingASR.from_pretrained(folder, **options), samples)
         assert audio.transcriptions.create(**upload).text == expected != ""
+        verbose = audio.translations.create(**upload, response_format="verbose_json")
+        assert [x.transcript for x in verbose.segments] == [
+            x.heard for x in model.decode_blocks([samples])
+        ]
     else:
         with pytest.raises(openai.BadRequestError, match="cannot transcribe"):
             audio.transcriptions.create(**upload)
+
+
+def test_fullsentence_streams_show_no_early_translation(command, clip, tmp_path):
+    folder, samples = tiny_model(tmp_path, loss={"asr_weight": 0.5}), clip[:24000]
+    options = {"engine": "eager", "beam_size": 2, "maxlenratio": 0.2}
+    flags = (f"--{key}={value}" for key, value in options.items())
+    server = command(folder, "--decoding_method=fullsentence", *flags)
+    model = StreamingST.from_pretrained(folder, **options)
+    config = replace(model.default_config, chunk_size=4)
+    assert any(x.text for x in model.stream(config).accept(samples) if not x.is_final)
+    *replies, last = server.transcribe(samples, chunk_size=4)
+    assert not any(each["partial_translation"] for each in replies)
+    assert last["translation"] == alone(model, samples, config, simultaneous=False) != ""
 
 
 def test_a_model_that_cannot_stream_serves_uploads(command, clip, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 from paddle_u2.server.guards import Access
-from tests.server.clients import END, as_file, ask, start
+from tests.server.clients import END, as_file, ask, close_code, start
 
 LOCAL, PUBLIC = Access("127.0.0.1"), Access("0.0.0.0", "secret", hosts=["ASR.example"])
 
@@ -80,11 +80,29 @@ def test_connections_are_limited_in_number(serve):
 
 
 def test_a_connection_that_sends_no_request_is_dropped(serve):
-    server = serve(idle_seconds=0.1)
+    server = serve()
     with ExitStack() as stack:
         clients = [
             stack.enter_context(socket.create_connection(("127.0.0.1", server.port), 30))
             for _ in range(2)
         ]
         clients[0].sendall(b"GET / HTTP/1.1\r\nHost: loc")
+        server.limit(idle_seconds=0.1)
         assert [each.recv(1) for each in clients] == [b"", b""]
+
+
+@pytest.mark.parametrize("path", ["/", "/static/index.html", "/static//index.html"])
+def test_the_page_has_its_policy_at_every_path(server, path):
+    assert "default-src 'self'" in server.request(path).getheader("Content-Security-Policy")
+
+
+def test_clients_mistakes_are_not_logged(server, caplog):
+    form = {"Content_Type": "multipart/form-data; boundary=b"}
+    assert server.request("/v1/audio/transcriptions", "POST", "nonsense", **form).status == 400
+    with socket.create_connection(("127.0.0.1", server.port), 30) as client:
+        client.sendall(b"\x16\x03\x01 as if it were TLS\r\n\r\n")
+        assert client.recv(100).startswith(b"HTTP/1.1 400")
+    with server.connect() as client:
+        client.send(b"\xff", text=True)
+        assert close_code(client) == 1007
+    assert not caplog.records

@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,6 +11,7 @@ import openai
 import pytest
 import soxr
 
+from paddle_u2.server import scheduler
 from paddle_u2.streaming.results import final_increments
 from paddle_u2.streaming.subtitles import subtitles
 from tests.server.clients import alone, as_file, eventually
@@ -38,6 +40,9 @@ def test_every_format(server, asr, talk):
     assert transcribe(server, file, response_format="text") == text + "\n"
     for kind in ("srt", "vtt"):
         assert transcribe(server, file, response_format=kind) == "".join(subtitles(finals, kind))
+
+    both = transcribe(server, file, extra_body={"subtitles": ["srt", "vtt"]})
+    assert (both.srt, both.vtt) == tuple("".join(subtitles(finals, x)) for x in ("srt", "vtt"))
 
     options = {"response_format": "verbose_json", "language": "en"}
     assert transcribe(server, file, **options).words is None
@@ -123,9 +128,11 @@ def test_size_and_decoded_length_are_limited(serve):
 
 
 def test_a_stalled_upload_gives_up_its_place(serve):
-    server = serve(uploads=1, idle_seconds=1)
+    server = serve(uploads=1, idle_seconds=0.2)
+    server.listener._drop_quiet_connections = lambda: None  # however slow the headers are
     with begin_upload(server, 1000, PART) as client:
         assert client.recv(100).startswith(b"HTTP/1.1 408")
+    server.limit(idle_seconds=60)
     assert transcribe(server, as_file(np.zeros(100))).text == ""
 
 
@@ -156,3 +163,61 @@ def test_uploads_at_once_get_their_own_texts(server, asr, clips):
     expected = ["".join(final_increments(asr.decode_blocks([each]))) for each in clips[:6]]
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(lambda x: transcribe(server, as_file(x)).text, clips[:6])) == expected
+
+
+def test_short_uploads_take_turns_too(serve, asr, talk, monkeypatch):
+    server, encode, inside, crowds = serve(workers=1), asr.engine.encode, set(), []
+
+    def watched(features):
+        inside.add(threading.get_ident())
+        time.sleep(0.05)  # room for another to come in
+        crowds.append(len(inside))
+        inside.remove(threading.get_ident())
+        return encode(features)
+
+    monkeypatch.setattr(asr.engine, "encode", watched)
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(lambda _: transcribe(server, as_file(talk)).text, range(4)))
+    assert set(crowds) == {1}
+
+
+def test_an_upload_gives_way_between_its_segments(serve, asr, clip, monkeypatch):
+    server, decode = serve(workers=1), asr.decode_blocks
+    working, done = threading.Event(), threading.Event()
+
+    def decode_blocks(blocks, hotwords):
+        finals = list(decode(blocks))
+        while hotwords and not done.wait(0.01):  # results for ever, from audio that has been read
+            working.set()
+            yield from finals
+        yield from finals
+
+    monkeypatch.setattr(asr, "decode_blocks", decode_blocks)
+    monkeypatch.setattr(scheduler, "UPLOAD_TURN_SECONDS", 0)
+    with ThreadPoolExecutor() as pool:
+        endless = pool.submit(transcribe, server, as_file(clip), extra_body={"keywords": ["A"]})
+        try:
+            assert working.wait(30) and transcribe(server, as_file(clip), timeout=30).text
+        finally:
+            done.set()
+        assert endless.result().text
+
+
+@pytest.mark.parametrize(("seconds", "signals"), [(0, 1), (600, 2)])
+def test_a_shutdown_refuses_the_upload_in_hand_and_leaves_no_file(
+    serve, asr, monkeypatch, tmp_path, caplog, seconds, signals
+):
+    server, working, release = serve(shutdown_seconds=seconds), threading.Event(), threading.Event()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr(
+        asr, "decode_blocks", lambda blocks, hotwords: [working.set(), release.wait(60)][:0]
+    )
+    with ThreadPoolExecutor() as pool:
+        upload = pool.submit(transcribe, server, as_file(np.zeros(10**6)))
+        assert working.wait(30) and not list(tmp_path.iterdir())
+        for _ in range(signals):
+            server.listener.handle_exit(2, None)
+        error = upload.exception(30)
+        release.set()
+    assert (error.status_code, error.type) == (503, "server_error") and "stopping" in str(error)
+    assert not caplog.records

@@ -1,17 +1,22 @@
 """The WebSocket protocol, with the model that PaddleSpeech trained."""
 
 import json
+import os
 import subprocess
 import threading
+import time
 from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import soxr
+from websockets.exceptions import ConnectionClosed
 
 from paddle_u2.server import paddlespeech
+from paddle_u2.server.costs import ASSUMED_OVERHEAD, USABLE_SHARE
 from paddle_u2.server.guards import Access
+from paddle_u2.streaming.results import StreamResult, Word
 from paddle_u2.streaming.subtitles import subtitles
 from tests.server.clients import (
     END,
@@ -38,7 +43,8 @@ def test_paddlespeechs_own_client_gets_every_segment(
     samples = talk[: len(talk) // 1360 * 1360]  # or it would pad the last packet
     (tmp_path / "talk.wav").write_bytes(as_file(samples))
     words = [paddlespeech_python, "-c", REAL_CLIENT, str(serve(Access("127.0.0.1", "secret")).port)]
-    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    offline = os.environ | {"PIP_NO_INDEX": "1"}  # importing it runs pip
+    done = subprocess.run(words, cwd=tmp_path, env=offline, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     reply = json.loads(done.stdout.splitlines()[-1])
     assert (reply["status"], reply["signal"]) == ("ok", "finished")
@@ -59,7 +65,9 @@ def test_replies_tell_partial_from_final_text(server, asr, talk):
     assert len(expected) >= 3 and settled
     assert settled + [each["text"] for each in last["finals"]] == [x.text for x in expected]
     assert last["result"] == alone(asr, talk)
+    finals = [each for reply in [*replies, last] for each in reply["finals"]]
     for kind in ("srt", "vtt"):
+        assert [x[kind] for x in finals] == ["".join(subtitles([x], kind)) for x in expected]
         assert last[kind] == "".join(subtitles(expected, kind))
 
 
@@ -91,7 +99,7 @@ def test_start_sets_the_rate_and_the_chunk_size(server, asr, clip):
     assert last["result"] == alone(asr, samples, config)
     assert partial["chunks"] >= len(samples) // 2560 - 1
     faster = soxr.resample(samples, 16000, 48000)
-    assert server.transcribe(faster, sample_rate=48000)[-1]["result"] == alone(asr, samples)
+    assert server.transcribe(faster, sample_rate=48000.0)[-1]["result"] == alone(asr, samples)
 
 
 def test_hotwords_steer_their_own_stream_alone(server, asr, clip):
@@ -148,14 +156,93 @@ def test_a_large_message_is_refused(serve):
 
 
 def test_an_idle_stream_gets_its_text_and_is_closed(serve, asr, clip):
-    server = serve(idle_seconds=1)
+    server = serve()
     with server.connect() as mute, server.connect() as socket:
         start(socket)
         ask(socket, clip.tobytes())
+        server.limit(idle_seconds=0.1)
         last = json.loads(socket.recv(30))
         assert (last["reason"], last["result"]) == ("idle", alone(asr, clip))
         assert close_code(socket) == 1001
         assert "idle" in json.loads(mute.recv(30))["message"]
+
+
+@pytest.mark.parametrize("message", ['{"signal": "ping"}', b""])
+def test_only_audio_keeps_a_stream_open(serve, message):
+    server = serve()
+    with server.connect() as socket:
+        start(socket)
+        server.limit(idle_seconds=0.3)
+        deadline = time.monotonic() + 30
+        with pytest.raises(ConnectionClosed, match="idle"):
+            while time.monotonic() < deadline:
+                ask(socket, message)
+
+
+def test_a_shutdown_hears_what_was_sent_already(serve, asr, talk, hold):
+    talk = talk[:48000]  # which the system's buffers hold
+    server, expected = serve(shutdown_seconds=600), alone(asr, talk)
+    release = hold("first_pass")
+    with server.connect() as socket:
+        start(socket)
+        for message in packets(talk, 20480):
+            socket.send(message)
+        socket.send(END)
+        server.listener.should_exit = True
+        eventually(lambda: server.service.stopping)
+        release.set()
+        last = json.loads(list(socket)[-1])
+    assert (last["reason"], last["result"]) == ("end", expected)
+    assert last["seconds"] == round(len(talk) / 16000, 3)
+
+
+def test_a_shutdown_does_not_wait_for_a_live_client_to_end(serve):
+    server = serve(shutdown_seconds=600)
+    with server.connect() as socket:
+        start(socket)
+        server.listener.should_exit = True
+        with pytest.raises(ConnectionClosed, match="shutdown"):
+            for _ in range(1000):
+                ask(socket, bytes(640))
+                time.sleep(0.02)
+
+
+def test_times_give_way_to_the_final_text(server, asr, clip, monkeypatch):
+    """One segment stands for three hours of Chinese."""
+    words = [Word("好", number / 4, (number + 1) / 4, 1) for number in range(43_200)]
+    final = StreamResult("好" * len(words), True, 0, 10_800, [], words=words)
+    monkeypatch.setattr(asr, "second_pass", lambda _: final)
+    monkeypatch.setattr(paddlespeech.Conversation, "_new_finals", lambda *_: [])  # sent long ago
+    last = server.transcribe(clip, 10**6)[-1]  # this client takes 1 MiB too
+    assert last["result"] == final.text and last["times"][-1]["ed"] == 10_800
+    assert len(last["times"]) == len(words) - last["times_omitted"] > 20_000
+
+
+def test_a_fault_is_logged_and_the_client_is_told(server, asr, clip, monkeypatch, caplog):
+    monkeypatch.setattr(asr, "first_pass", lambda _: 1 / 0)
+    with server.connect() as socket:
+        start(socket)
+        assert ask(socket, clip.tobytes())["status"] == "error"
+        assert close_code(socket) == 1011
+    assert "ZeroDivisionError" in caplog.text
+
+
+@pytest.mark.parametrize("opcode", [0x82, 0x81, 0x8A])
+def test_a_flood_of_empty_frames_is_dropped(server, opcode):
+    with server.connect() as socket:
+        start(socket)
+        socket.socket.sendall(bytes([opcode, 0x80, 0, 0, 0, 0]) * 10_000)
+        with pytest.raises(ConnectionClosed):
+            for _ in range(2000):
+                socket.recv(30)
+
+
+def test_a_burst_of_10_ms_packets_is_no_flood(server):
+    with server.connect(max_queue=None) as socket:
+        start(socket, sample_rate=8000)
+        socket.socket.sendall((b"\x82\xfe\x00\xa0" + bytes(4 + 160)) * 1500)
+        socket.send(END)
+        assert json.loads(list(socket)[-1])["seconds"] == 15
 
 
 def test_a_stream_has_a_longest_length(serve, asr, clip):
@@ -179,9 +266,9 @@ def test_past_capacity_only_new_clients_are_refused(serve, asr, clip):
     assert server.metric("refusals_total", code="1013") == 1
 
 
-def test_capacity_follows_the_measured_speed_and_the_chunk_sizes(serve, talk):
+def test_capacity_follows_the_price_and_the_chunk_sizes(serve):
     server = serve()
-    server.service.scheduler.assume(0.2)  # 2 cores, so 8.5 chunks a second
+    server.service.costs.assume(2 * USABLE_SHARE / ASSUMED_OVERHEAD / 8.5, 0)  # chunks a second
     assert server.metric("capacity") == 5
     with ExitStack() as stack:
         sockets = [stack.enter_context(server.connect()) for _ in range(4)]
@@ -189,8 +276,8 @@ def test_capacity_follows_the_measured_speed_and_the_chunk_sizes(serve, talk):
         answers = [start(socket, chunk_size=size)["status"] for socket, size in sizes]
     assert answers == ["ok", "error", "ok", "error"]
     eventually(lambda: server.metric("streams") == 0)
-    server.transcribe(np.tile(talk, 3), 10**6)  # which takes far less than was assumed
-    assert server.metric("capacity") > 5
+    server.transcribe(np.zeros(32000, "<i2"), chunk_size=2)  # cheap, and soon forgotten
+    eventually(lambda: server.metric("capacity") == 5)
 
 
 @pytest.fixture
@@ -240,9 +327,12 @@ def test_a_flood_of_silence_takes_turns_with_the_other_streams(server):
 
 
 def test_time_spent_on_a_long_message_is_not_idleness(serve, asr, clip, hold):
-    expected, release = alone(asr, clip), hold("first_pass")
-    with serve(idle_seconds=1).connect() as socket:
+    server, expected, release = serve(), alone(asr, clip), hold("first_pass")
+    with server.connect() as socket:
         start(socket)
-        threading.Timer(1.2, release.set).start()
-        assert "partial" in ask(socket, clip.tobytes())
+        socket.send(clip.tobytes())
+        eventually(lambda: server.metric("batch_size_count"))
+        server.service.tick(3600)
+        release.set()
+        assert "partial" in json.loads(socket.recv(30))
         assert ask(socket, END)["result"] == expected

@@ -1,6 +1,7 @@
 """The page, in headless Chromium."""
 
 import base64
+import json
 import re
 from dataclasses import replace
 
@@ -14,16 +15,21 @@ from tests.server.clients import alone, as_file
 
 expect.set_options(timeout=60_000)
 SPOKEN = "FIFTY ONE FIFTY SIX"  # in `clip`
-DROP = """data => {
+WATCH_DRAFT = """() => {
+    window.drafts = "";
+    const note = (all) => all.forEach((x) => (drafts += x.addedNodes[0]?.textContent ?? ""));
+    new MutationObserver(note).observe(document.getElementById("draft"), { childList: true });
+}"""
+DROP = """([data, name]) => {
     const dataTransfer = new DataTransfer();
-    dataTransfer.items.add(new File([Uint8Array.from(atob(data), (x) => x.charCodeAt())], "a.wav"));
+    dataTransfer.items.add(new File([Uint8Array.from(atob(data), (x) => x.charCodeAt())], name));
     document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
 }"""
 
 
-def drop(page, data):
+def drop(page, data, name="a.wav"):
     expect(page.locator("#choose")).to_be_enabled()
-    page.evaluate(DROP, base64.b64encode(data).decode())
+    page.evaluate(DROP, [base64.b64encode(data).decode(), name])
 
 
 def shown(page):
@@ -44,12 +50,12 @@ def test_the_microphones_words_appear(serve, open_page, clip, tmp_path):
     server = serve(Access("127.0.0.1", "secret"))
     address = f"{server.page}#token=secret"
     page = open_page(address, *flags, f"--use-file-for-fake-audio-capture={wav}%noloop")
+    page.evaluate(WATCH_DRAFT)
     page.click("#speak")
-    expect(page.locator("#draft")).to_contain_text(re.compile(r"\w"))
     expect(page.locator("#delay")).to_have_text(re.compile(r"\d+ ms"))
     expect(page.locator("#finals")).to_contain_text(SPOKEN)
     page.click("#speak")
-    assert shown(page) == SPOKEN
+    assert shown(page) == SPOKEN and page.evaluate("drafts").strip()
     assert SPOKEN in downloaded(page, "srt")
     fetched = page.evaluate("performance.getEntriesByType('resource').map((x) => x.name)")
     assert fetched and all(each.startswith(server.page) for each in fetched)
@@ -70,7 +76,49 @@ def test_a_dropped_file_is_played_or_uploaded(server, open_page, asr, clip):
     page.set_input_files("#file", {"name": "a", "mimeType": "", "buffer": as_file(clip)})
     finals = list(asr.decode_blocks([clip]))
     assert shown(page) == "".join(final_increments(finals))
+    before = server.metric("audio_seconds_total", kind="upload")
     assert downloaded(page, "vtt") == "".join(subtitles(finals, "vtt"))
+    assert server.metric("audio_seconds_total", kind="upload") == before
+
+
+def test_files_that_the_browser_would_spoil_go_to_the_server(server, open_page, clip):
+    page = open_page(server.page)
+    drop(page, as_file(np.stack([clip, -clip], axis=1)))
+    assert shown(page) == SPOKEN
+    for kind in ("WAV", "FLAC"):
+        data = as_file(clip, kind=kind)
+        drop(page, data[: len(data) // 2])
+        expect(page.locator("#status.error")).to_contain_text("cut off")
+    drop(page, as_file(np.zeros(1600)))
+    expect(page.locator("#status")).to_have_text("No speech was heard")
+
+
+def test_a_lost_connection_keeps_its_subtitles_and_a_phone_has_room(server, open_page, talk):
+    page, sockets = open_page(server.page), []
+    page.set_viewport_size({"width": 360, "height": 640})
+    *replies, last = server.transcribe(talk, subtitles=["srt", "vtt"])
+    finals = [each for reply in [*replies, last] for each in reply["finals"]]
+
+    def play_server(socket):
+        sockets.append(socket)
+        socket.send('{"status": "ok", "signal": "server_ready"}')
+        socket.send(json.dumps({"finals": finals, "chunks": 1}))
+
+    page.route_web_socket(re.compile("streaming"), play_server)
+    page.reload()
+    drop(page, as_file(talk), "Meeting with the sales team, final version " * 3)
+    expect(page.locator("#finals li")).to_have_count(len(finals))
+    assert page.locator("#transcript").bounding_box()["height"] > 250
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    sockets[0].close()
+    assert (downloaded(page, "srt"), downloaded(page, "vtt")) == (last["srt"], last["vtt"])
+
+
+def test_an_upload_to_a_translator_shows_the_transcript_too(server, open_page):
+    page, segment = open_page(server.page), {"text": "EINS", "transcript": "ONE", "start": 0}
+    page.route("**/v1/audio/*", lambda route: route.fulfill(json={"segments": [segment]}))
+    drop(page, b"what only the server reads")
+    assert (shown(page), page.inner_text(".translation")) == ("ONE", "EINS")
 
 
 def test_text_stays_text_and_corrections_are_marked(server, open_page):
@@ -85,7 +133,11 @@ def test_text_stays_text_and_corrections_are_marked(server, open_page):
     assert [x.get_attribute("data-was") for x in page.locator("#finals del").all()] == ["TOO", "好"]
 
 
-def test_a_wrong_token_is_explained(serve, open_page, clip):
+def test_a_wrong_token_is_explained_and_a_given_one_is_kept(serve, open_page, clip):
     page = open_page(serve(Access("127.0.0.1", "secret")).page)
     drop(page, as_file(clip))
     expect(page.locator("#status.error")).to_contain_text("token")
+    page.goto(f"{page.url}#token=secret")  # pasted, which loads nothing
+    expect(page.locator("#token")).to_have_value("secret")
+    page.reload()
+    expect(page.locator("#token")).to_have_value("secret")

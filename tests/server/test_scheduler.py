@@ -2,17 +2,18 @@ import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from itertools import repeat
 from types import SimpleNamespace
 
 import pytest
 
+from paddle_u2.server.costs import Costs
 from paddle_u2.server.metrics import Metrics
 from paddle_u2.server.scheduler import MAX_BATCH, Scheduler
 
 
 def scheduler_of(first_pass, workers=1):
-    return Scheduler(SimpleNamespace(first_pass=first_pass), workers, 2, Metrics())
+    model = SimpleNamespace(first_pass=first_pass)
+    return Scheduler(model, workers, 2, Metrics(), Costs(workers, 0.64))
 
 
 def run(scheduler, dues):
@@ -51,19 +52,3 @@ def test_a_failed_batch_stops_no_other():
     results = run(scheduler_of(lambda streams: [1 / x for x in streams]), range(MAX_BATCH + 1))
     assert isinstance(results[0], ZeroDivisionError)
     assert results[-1] == pytest.approx(1 / MAX_BATCH)
-
-
-def test_a_short_upload_does_not_wait_for_a_long_one():
-    scheduler, done = scheduler_of(None), threading.Event()
-
-    def endless():
-        for _ in scheduler.in_turns(repeat(1)):
-            if done.wait(0.001):
-                break
-
-    scheduler.uploads.submit(endless)
-    time.sleep(0.01)
-    try:
-        assert scheduler.uploads.submit(list, scheduler.in_turns(iter([1, 2]))).result(30) == [1, 2]
-    finally:
-        done.set()

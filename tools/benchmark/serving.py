@@ -15,6 +15,7 @@ CHUNK_SECONDS = 0.64
 MAX_DELAY_MS = 300  # at the 95th percentile
 AIM = 2  # times sherpa-onnx's streams, with the first pass alone
 STEP = 1.05
+EXCESS = 1.5  # times the streams that it carries, are offered to a server without --max_streams
 # Each with the share of our own bare loop's streams at which the search starts.
 METHODS = {"ctc_greedy_search": 0.8, "ctc_prefix_beam_search": 0.75, "attention_rescoring": 0.55}
 COLUMNS = ("partial_p50_ms", "partial_p95_ms", "final_p50_ms", "final_p95_ms")
@@ -22,12 +23,15 @@ COLUMNS = ("partial_p50_ms", "partial_p95_ms", "final_p50_ms", "final_p95_ms")
 
 def serving(bench: Bench) -> None:
     args, cores = bench.args, sorted(os.sched_getaffinity(0))
+    if len(cores) < 2:
+        sys.exit("Serving needs two cores: one for the server, and one for its clients.")
     server_core, generator_core = (("taskset", "-c", str(core)) for core in (cores[0], cores[-1]))
     print(
         f"\n## Live streams for {args.seconds:g} s on one core, int8, in packets of "
-        f"{args.packet_ms} ms\n\n| Method | Streams | Partial delay, ms: median | 95% "
+        f"{args.packet_ms} ms\n\n| Method | Streams | Admitted "
+        "| Partial delay, ms: median | 95% "
         "| From `end` to the final text, ms: median | 95% | Generator's load | Heard |\n"
-        "|-|-|-|-|-|-|-|-|"
+        "|-|-|-|-|-|-|-|-|-|"
     )
     verdicts = []
     for method in args.methods:
@@ -35,14 +39,15 @@ def serving(bench: Bench) -> None:
         present = {name: each for name, each in loops.items() if isinstance(each, Command)}
         samples = take_turns(present, args.rounds)
         bare = {name: CHUNK_SECONDS / median(each) for name, each in samples.items()}
-        with _server(bench, server_core, method) as port:
-            load = *generator_core, sys.executable, HERE / "load.py", "--port", port
-            load += "--speech", bench.make("speech.npy", "speech")
-            load += "--seconds", args.seconds, "--packet_ms", args.packet_ms
+        load = *generator_core, sys.executable, HERE / "load.py"
+        load += "--speech", bench.make("speech.npy", "speech")
+        load += "--seconds", args.seconds, "--packet_ms", args.packet_ms
+        with _server(bench, server_core, method, "--max_streams", 4000) as port:
             carried: dict[int, bool] = {}
             streams = args.streams or round(METHODS[method] * bare["ours"])
             while streams > 0 and len(set(carried.values())) < 2:
-                carried[streams] = _try(method, streams, load)
+                found = _offer(method, streams, *load, "--port", port)
+                carried[streams] = not found["failed"] and found["partial_p95_ms"] < MAX_DELAY_MS
                 if args.streams:
                     break
                 streams = int(streams * STEP) + 1 if carried[streams] else int(streams / STEP)
@@ -52,13 +57,21 @@ def serving(bench: Bench) -> None:
             verdicts[-1] += f"; {most / peer:.2f}x the {peer:.0f} of sherpa-onnx's bare loop"
             if method == "ctc_greedy_search":  # which is what sherpa-onnx runs
                 verdicts[-1] += f" (at least {AIM}: {'met' if most >= AIM * peer else 'MISSED'})"
+        if offered := round(EXCESS * most):
+            with _server(bench, server_core, method) as port:
+                found = _offer(f"{method}, default limit", offered, *load, "--port", port)
+            verdicts.append(
+                f"- {method} without --max_streams: of {offered} streams it admitted "
+                f"{found['admitted']} and kept {found['kept']}, with 95% of delays under "
+                f"{found['partial_p95_ms']} ms"
+            )
     print("", *verdicts, sep="\n", flush=True)
 
 
 @contextmanager
-def _server(bench: Bench, pinned: tuple[str, ...], method: str) -> Iterator[str]:
+def _server(bench: Bench, pinned: tuple[str, ...], method: str, *flags: object) -> Iterator[str]:
     words = *pinned, *PADDLE_U2, "serve", "--model", bench.export("int8"), "--port", 0
-    words += "--decoding_method", method, "--max_streams", 4000
+    words += "--decoding_method", method, *flags
     words += "--decoding_chunk_size", 16, "--num_decoding_left_chunks", 4
     options = {"env": ENVIRONMENT, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(list(map(str, words)), **options) as server:
@@ -69,10 +82,10 @@ def _server(bench: Bench, pinned: tuple[str, ...], method: str) -> Iterator[str]
             server.terminate()
 
 
-def _try(method: str, streams: int, load: tuple[object, ...]) -> bool:
+def _offer(name: str, streams: int, *load: object) -> dict:
     words = list(map(str, [*load, "--streams", streams]))
     found = json.loads(subprocess.check_output(words, env=ENVIRONMENT))
-    cells = method, streams, *(found[column] for column in COLUMNS)
+    cells = name, streams, found["admitted"], *(found[column] for column in COLUMNS)
     cells += f"{found['generator_load']:.0%}", found["heard"][:20]
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
-    return not found["failed"] and found["partial_p95_ms"] < MAX_DELAY_MS
+    return found

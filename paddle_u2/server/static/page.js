@@ -2,15 +2,20 @@ import { microphone, recording } from "./sources.js";
 import { clear, show } from "./transcript.js";
 
 const MAX_PLAYED_BYTES = 30e6; // the browser would hold all of a larger file's samples
+const KINDS = ["srt", "vtt"];
 const $ = (id) => document.getElementById(id);
 const server = await (await fetch("health")).json();
 const streams = server.capacity > 0;
 let stop = null; // ends the work in hand
-let subtitles = null; // gives the last text as "srt" or "vtt"
+let subtitles = []; // of the text on screen, in parts that each have `srt` and `vtt`
 
 function say(text, isError = false) {
-  $("status").textContent = text;
+  $("status").textContent = $("status").title = text;
   $("status").classList.toggle("error", isError);
+}
+
+function sayDone() {
+  say($("finals").childElementCount ? "Done" : "No speech was heard");
 }
 
 function setBusy(busy) {
@@ -19,12 +24,12 @@ function setBusy(busy) {
   $("speak").disabled = !busy && !streams;
   $("choose").disabled = busy;
   $("chunk").disabled = $("along").disabled = busy || !streams;
-  $("srt").disabled = $("vtt").disabled = !subtitles;
+  $("srt").disabled = $("vtt").disabled = !subtitles.some((part) => part.srt);
 }
 
 async function run(work) {
   if (stop) return;
-  [stop, subtitles] = [() => {}, null];
+  [stop, subtitles] = [() => {}, []];
   setBusy(true);
   clear();
   $("delay").value = "–";
@@ -67,7 +72,7 @@ function listen(source, label) {
   }
 
   return new Promise((resolve, reject) => {
-    const options = { sample_rate: source.rate, subtitles: ["srt", "vtt"] };
+    const options = { sample_rate: source.rate, subtitles: KINDS };
     if (Number($("chunk").value) !== server.chunk_size) options.chunk_size = Number($("chunk").value);
     socket.onopen = () => socket.send(JSON.stringify({ signal: "start", ...options }));
     socket.onclose = () => {
@@ -84,28 +89,31 @@ function listen(source, label) {
         say(label);
       } else if (reply.signal === "finished") {
         show(reply.finals);
-        subtitles = (kind) => reply[kind];
-        say(reply.reason === "end" ? "Done" : `The server ended the stream: ${reply.reason}`);
+        subtitles = [reply];
+        if (reply.reason === "end") sayDone();
+        else say(`The server ended the stream: ${reply.reason}`);
         resolve();
       } else {
         const delay = performance.now() - sentAt.shift();
         if (reply.chunks > chunks) $("delay").value = `${Math.round(delay)} ms`;
         if (reply.chunks > chunks || reply.finals.length) show(reply.finals, reply.partial, reply.partial_translation);
         chunks = reply.chunks;
+        subtitles.push(...reply.finals); // in case the connection is lost
       }
     };
   }).finally(() => source.stop());
 }
 
-async function upload(file, format, signal) {
+async function upload(file, signal) {
   const body = new FormData();
-  body.append("response_format", format);
+  body.append("response_format", "verbose_json");
+  for (const kind of KINDS) body.append("subtitles[]", kind);
   body.append("file", file);
   const headers = { Authorization: `Bearer ${$("token").value.trim()}` };
   const path = `v1/audio/${server.translates ? "translations" : "transcriptions"}`;
   const response = await fetch(path, { method: "POST", body, headers, signal });
   if (!response.ok) throw new Error((await response.json()).error.message);
-  return response.text();
+  return response.json();
 }
 
 async function openFile(file) {
@@ -115,15 +123,26 @@ async function openFile(file) {
   if (source) return listen(source, `Playing ${file.name}`);
   const request = new AbortController();
   stop = () => request.abort();
-  show(JSON.parse(await upload(file, "verbose_json", request.signal)).segments);
-  subtitles = (kind) => upload(file, kind);
-  say("Done");
+  const reply = await upload(file, request.signal);
+  show(reply.segments.map((x) => (x.transcript ? { ...x, text: x.transcript, translation: x.text } : x)));
+  subtitles = [reply];
+  sayDone();
 }
 
-async function download(kind) {
-  const href = URL.createObjectURL(new Blob([await subtitles(kind)]));
+function download(kind) {
+  let cues = 0; // each part has a header, or counts from 1
+  const text = subtitles.map((part, n) => (n ? part[kind].replace(/^WEBVTT\n\n/, "") : part[kind])).join("");
+  const href = URL.createObjectURL(new Blob([text.replace(/^\d+(?=\n[\d:,]+ --> )/gm, () => ++cues)]));
   Object.assign(document.createElement("a"), { href, download: `subtitles.${kind}` }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+// The token leaves the address, which is shown and remembered, and stays with this tab.
+function takeToken() {
+  const given = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (given) sessionStorage.token = given;
+  $("token").value = sessionStorage.token ?? "";
+  history.replaceState(null, "", location.pathname);
 }
 
 $("speak").onclick = () => (stop ? stop() : run(async () => listen(await microphone(), "Listening")));
@@ -141,15 +160,16 @@ for (const name of ["dragover", "dragleave", "drop"]) {
     if (file) run(() => openFile(file));
   });
 }
-for (const kind of ["srt", "vtt"]) $(kind).onclick = () => download(kind).catch((error) => say(error.message, true));
+for (const kind of KINDS) $(kind).onclick = () => download(kind);
 
 for (const size of [...new Set([2, 4, 8, 16, 32, server.chunk_size])].sort((a, b) => a - b)) {
   const milliseconds = Math.round((1000 * size * server.chunk_seconds) / server.chunk_size);
   $("chunk").add(new Option(`${size} frames, ${milliseconds} ms`, size, false, size === server.chunk_size));
 }
-$("token").value = new URLSearchParams(location.hash.slice(1)).get("token") ?? "";
+takeToken();
+addEventListener("hashchange", takeToken);
+$("token").oninput = () => (sessionStorage.token = $("token").value);
 $("token-label").hidden = !server.needs_token;
-history.replaceState(null, "", location.pathname);
 $("along").checked = streams;
 if (!streams) $("hint").textContent = "This model cannot stream. Drop a recording here.";
 setBusy(false);

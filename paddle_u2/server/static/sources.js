@@ -2,6 +2,8 @@
 
 const FILE_RATE = 16000;
 const PACKET = 640;
+const KEPT_ENERGY = 0.7; // of the channels', in their mean; speech on one side of two keeps 0.5
+const MISSING_SECONDS = 0.5;
 
 export async function microphone() {
   if (!navigator.mediaDevices) {
@@ -29,16 +31,28 @@ export async function microphone() {
   };
 }
 
-// Plays a file, and sends it at the same pace. Null if this browser cannot decode it.
+// Plays a file, and sends it at the same pace. Null if the server had better read it: the browser
+// cannot decode it, or passes over a lost end, or the mean of its channels would lose speech.
 export async function recording(file) {
-  const decoder = new OfflineAudioContext(1, 1, FILE_RATE);
-  const buffer = await decoder.decodeAudioData(await file.arrayBuffer()).catch(() => null);
+  const bytes = await file.arrayBuffer();
+  const isWav = bytes.byteLength > 8 && new TextDecoder().decode(bytes.slice(0, 4)) === "RIFF";
+  if (isWav && new DataView(bytes).getUint32(4, true) > file.size) return null;
+  const buffer = await new OfflineAudioContext(1, 1, FILE_RATE).decodeAudioData(bytes).catch(() => null);
   if (!buffer) return null;
   const samples = new Float32Array(buffer.length);
+  const energyOf = (signal) => signal.reduce((sum, x) => sum + x * x, 0);
+  let energy = 0;
   for (let channel = 0; channel < buffer.numberOfChannels; channel++) {
     buffer.getChannelData(channel).forEach((x, n) => (samples[n] += x / buffer.numberOfChannels));
+    energy += energyOf(buffer.getChannelData(channel)) / buffer.numberOfChannels;
   }
   const player = new Audio(URL.createObjectURL(file));
+  await new Promise((resolve) => (player.onloadedmetadata = player.onerror = resolve));
+  const isCutOff = Number.isFinite(player.duration) && player.duration > buffer.duration + MISSING_SECONDS;
+  if (isCutOff || energyOf(samples) < KEPT_ENERGY * energy) {
+    URL.revokeObjectURL(player.src);
+    return null;
+  }
   let timer;
   return {
     rate: FILE_RATE,
