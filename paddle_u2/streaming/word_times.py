@@ -54,10 +54,19 @@ def time_words(
     """`words` have the places of their first and last token. The audio begins at `start`."""
     if not words:
         return []
+    # Words that share a token, as the Chinese characters of one piece do, share its time evenly.
     places = np.array([each[1:] for each in words])
+    groups = np.split(places, np.flatnonzero(places[1:, 0] > places[:-1, 1]) + 1)
     spans = alignment.spans
-    spikes = clock.feature_frames(np.stack([spans[places[:, 0], 0], spans[places[:, 1], 1] - 1], 1))
-    edges = _widen(spikes.clip(0, len(loudness.loud) - 1), loudness, clock.hop)
+    spikes = np.array([(spans[each[0, 0], 0], spans[each[-1, 1], 1] - 1) for each in groups])
+    length = len(loudness.loud)
+    widened = _widen(clock.feature_frames(spikes).clip(0, length - 1), loudness, clock.hop)
+    shares = [
+        [begin + (stop - begin) * part // len(group) for part in (number, number + 1)]
+        for group, (begin, stop) in zip(groups, widened, strict=True)
+        for number in range(len(group))
+    ]
+    edges = _with_a_frame_each(np.array(shares), length).tolist()
     # A word is as sure as its least sure token.
     sureness = np.exp(alignment.peaks).tolist()
     return [
@@ -69,6 +78,13 @@ def time_words(
         )
         for (word, first, last), edge in zip(words, edges, strict=True)
     ]
+
+
+def _with_a_frame_each(edges: np.ndarray, length: int) -> np.ndarray:
+    """Push crowded words [words, 2] apart, within `length` if they fit."""
+    least = (np.arange(edges.size) + 1) // 2
+    slack = np.maximum.accumulate(edges.ravel() - least).clip(0, max(length - len(edges), 0))
+    return (slack + least).reshape(-1, 2)
 
 
 def _widen(spikes: np.ndarray, loudness: Loudness, hop: float) -> list[list[int]]:
@@ -93,11 +109,9 @@ def _widen(spikes: np.ndarray, loudness: Loudness, hop: float) -> list[list[int]
         before, after = edges[word - 1], edges[word]
         if before[1] <= after[0]:
             continue
-        # Two words may share a spike, as the Chinese characters of one piece do.
-        first = max(spikes.item(word - 1, 1), before[0])
-        last = max(spikes.item(word, 0), first + 1)
-        if last >= after[1]:
-            before[1] = after[0] = max(before[0], (before[0] + after[1]) // 2)
+        first, last = spikes.item(word - 1, 1), spikes.item(word, 0)
+        if last <= first:  # both have strayed from the same end of a sound
+            before[1] = after[0] = first
             continue
         off_centre = np.linspace(-1, 1, last - first) ** 2
         dip = first + 1 + int((levels[first + 1 : last + 1] + OFF_CENTRE_DB * off_centre).argmin())

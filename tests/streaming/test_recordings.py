@@ -71,6 +71,11 @@ def test_words_are_where_they_are_spoken_and_long_silences_are_not_encoded(pause
     assert wanted == spans(measure.words_of(asr.stream().follow([speak(script)])), 0.03 + 0.045)
 
 
+def test_the_characters_of_one_piece_share_its_time():
+    [result] = fake(pieces=CHINESE).decode_blocks([speak([0] * 20 + [4] * 15 + [0] * 20)])
+    assert spans(result.words) == [("世", (0.8, 1.0)), ("界", (1.0, 1.2)), ("人", (1.2, 1.4))]
+
+
 def test_memory_does_not_grow_with_the_recording():
     engine, samples = FakeEngine(), speak([2, 2, 0, 3, 3] * 20 + [0] * 30)
     asr = fake(engine=engine, decoding_method="ctc_greedy_search")
