@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -45,8 +45,10 @@ def read_blocks(
     Only a string can be an address. A file's blocks join to what `read_audio` gives.
     An open file is read from its start.
     """
+    opened: AbstractContextManager[Sound]
     if not isinstance(source, str | os.PathLike):
-        source, opened = "the file", open_file(source)
+        opened = open_file(source)
+        source = "the file"
     elif str(source) == "-":
         source, opened = "standard input", open_pipe(sys.stdin.fileno())
     elif isinstance(source, str) and re.match(r"[a-z][a-z0-9]+://", source):

@@ -57,7 +57,7 @@ class Costs:
             while stream.ready():
                 found += model.first_pass([stream])
                 times.append(time.thread_time())
-            firsts.append(np.diff(times) if found else [0.0])
+            firsts.append(np.diff(times) if found else np.zeros(1))
             stream.end()
             while stream.ready():
                 found += model.first_pass([stream])

@@ -65,6 +65,7 @@ class Scheduler:
     def upload_turn(self) -> Iterator[Callable[[], None]]:
         """As many uploads work at once as there are cores. Gives a function to call between steps,
         which lets the others have their turn."""
+        since = 0.0
 
         def give_way() -> None:
             nonlocal since
