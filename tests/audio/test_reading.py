@@ -147,6 +147,14 @@ def test_tags_between_and_after_an_mp3_s_frames_are_passed_over(tmp_path):
     assert len(samples) / RATE == pytest.approx(6, abs=0.25)
 
 
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    path = recording(tmp_path, "m4a")
+    expected = read_audio(path, RATE)
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "录音".encode("gbk")))
+    np.testing.assert_array_equal(read_audio(path, RATE), expected)
+
+
 def test_list_chunks_are_not_heard(tmp_path):
     path = save(tmp_path / "a.wav")
     data, chunk = path.read_bytes(), b"LIST\x10\0\0\0INFOISFT\4\0\0\0abc\0"
