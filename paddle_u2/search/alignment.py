@@ -45,9 +45,6 @@ class Posteriors:
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def __getitem__(self, frames: slice) -> "Posteriors":
-        return Posteriors(self.tokens[frames], self.log_probs[frames])
-
     def best(self) -> np.ndarray:
         """Each frame's likeliest token."""
         return self.tokens[np.arange(len(self)), self.log_probs.argmax(axis=1)]

@@ -1,14 +1,16 @@
 """Times the words of a known text, in a recording of any length.
 
 Where the greedy transcript agrees with the text for a while, the two are pinned together. The
-best path is then found from pin to pin, so time and memory grow only with the length, and a
+best path is then found from pin to pin, so time grows only with the length, and a
 passage that is missing on either side does not disturb the others.
 """
 
 import logging
+import tempfile
 import unicodedata
 from collections.abc import Iterable
 from itertools import groupby, pairwise
+from typing import IO
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
@@ -33,22 +35,42 @@ DETOUR = 25.0  # the cost, in log-probability, of leaving the text or the speech
 MEND = "check that they belong together, and that the model knows their language"
 
 
+class Spool:
+    """A recording's posteriors, in a file, since they would take 46 MB an hour of memory."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._kept = file, 0
+        self.best: list[np.ndarray] = []  # each segment's greedy path
+
+    def append(self, part: Posteriors) -> None:
+        self._kept = part.tokens.shape[1]
+        self._file.write(np.stack([part.tokens, part.log_probs.view(np.int32)], axis=1).tobytes())
+        self.best.append(part.best())
+
+    def read(self, start: int, stop: int) -> Posteriors:
+        self._file.seek(8 * self._kept * start)
+        stored = self._file.read(8 * self._kept * (stop - start))
+        rows = np.frombuffer(stored, np.int32).reshape(-1, 2, self._kept)
+        return Posteriors(rows[:, 0], rows[:, 1].view(np.float32))
+
+
 def align_text(
     text: str, tokenizer: Tokenizer, segments: Iterable[tuple[Cut, Encoded]], clock: Clock
 ) -> list[Word]:
     """A word that is not spoken has no length, and a confidence of 0."""
     words, tokens = _spell(text, tokenizer)
-    places, parts = [], []
-    for cut, encoded in segments:
-        places.append((cut.start, cut.loudness))
-        parts.append(Posteriors.of(encoded.log_probs))
-    if not parts:
-        raise UserError("the recording has no speech to align the text with")
-    offsets = np.cumsum([0, *map(len, parts)])
     detours = np.full(len(tokens) + 1, np.inf)
     detours[[first for _, first, _ in words]] = DETOUR
     detours[[0, -1]] = 0  # an introduction or a farewell is nothing unusual
-    path = _align_between_pins(Posteriors.join(parts), tokens, detours, tokenizer)
+    with tempfile.TemporaryFile() as file:
+        places, spool = [], Spool(file)
+        for cut, encoded in segments:
+            places.append((cut.start, cut.loudness))
+            spool.append(Posteriors.of(encoded.log_probs))
+        if not places:
+            raise UserError("the recording has no speech to align the text with")
+        path = _align_between_pins(spool, tokens, detours, tokenizer)
+    offsets = np.cumsum([0, *map(len, spool.best)])
 
     def segment_of(word: tuple[str, int, int]) -> int | None:
         start, stop = path.spans[(word[1] + word[2]) // 2]
@@ -112,10 +134,10 @@ def _written_words(text: str) -> list[str]:
 
 
 def _align_between_pins(
-    posteriors: Posteriors, tokens: np.ndarray, detours: np.ndarray, tokenizer: Tokenizer
+    spool: Spool, tokens: np.ndarray, detours: np.ndarray, tokenizer: Tokenizer
 ) -> Alignment:
     spans, peaks = [], []
-    pins = _pins(posteriors, tokens, detours < np.inf, tokenizer)
+    pins = _pins(np.concatenate(spool.best), tokens, detours < np.inf, tokenizer)
     for (frame, token), (next_frame, next_token) in pairwise(pins):
         if (next_frame - frame) * (next_token - token) > MAX_CELLS:
             passage = tokenizer.decode(each for each in tokens[token:][:30] if each != WILDCARD)
@@ -123,17 +145,16 @@ def _align_between_pins(
                 f"the recording does not say the long passage from '{passage}' on; {MEND}"
             )
         own = tokens[token:next_token], detours[token : next_token + 1]
-        part = align(posteriors[frame:next_frame], *own)
+        part = align(spool.read(frame, next_frame), *own)
         spans.append(part.spans + frame)
         peaks.append(part.peaks)
     return Alignment(np.concatenate(spans), np.concatenate(peaks))
 
 
 def _pins(
-    posteriors: Posteriors, tokens: np.ndarray, starts_word: np.ndarray, tokenizer: Tokenizer
+    best: np.ndarray, tokens: np.ndarray, starts_word: np.ndarray, tokenizer: Tokenizer
 ) -> list[tuple[int, int]]:
     """Frames at which words surely begin, with the recording's start and end."""
-    best = posteriors.best()
     frames = np.flatnonzero((best != BLANK) & (np.diff(best, prepend=BLANK) != 0))
     edits = Levenshtein.editops(best[frames].tolist(), tokens.tolist(), score_hint=len(tokens) // 8)
     sizes = np.array([len(each) for each in tokenizer.spellings])
