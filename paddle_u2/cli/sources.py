@@ -7,7 +7,7 @@ import signal
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -122,7 +122,7 @@ def for_each_source(
     failures = 0
     with (
         progress_bar("listening", len(sources), has_bar) as on_progress,
-        nullcontext([]) if has_bar else _noting_ctrl_c() as interrupts,
+        _noting_ctrl_c(is_live=not has_bar) as interrupts,
     ):
         for number, source in enumerate(sources):
             try:
@@ -139,9 +139,12 @@ def for_each_source(
 
 
 @contextmanager
-def _noting_ctrl_c() -> Iterator[list[bool]]:
+def _noting_ctrl_c(is_live: bool) -> Iterator[list[bool]]:
     """Ctrl-C is how live audio ends, so what was heard is still written. A second one stops."""
     interrupts: list[bool] = []
+    if not is_live:
+        yield interrupts
+        return
 
     def note(*_: object) -> None:
         interrupts.append(True)

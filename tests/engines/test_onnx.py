@@ -162,7 +162,8 @@ def test_the_cache_follows_weights_config_and_code(tmp_path, monkeypatch):
     np.testing.assert_array_equal(output(), first)
     assert len(list((tmp_path / "cache" / "onnx").iterdir())) == 1
     weights = read_weights(folder / "model.pdparams")
-    weights["ctc.ctc_lo.bias"][0] += 1
+    bias = weights["ctc.ctc_lo.bias"]
+    weights["ctc.ctc_lo.bias"] = bias + (np.arange(len(bias)) == 0)
     write_weights(folder / "model.pdparams", weights)
     assert not np.allclose(output(), first)
 
