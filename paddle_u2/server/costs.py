@@ -11,8 +11,8 @@ from paddle_u2.streaming.stream import Segment, Stream
 
 USABLE_SHARE = 0.92  # of the cores; the rest is for bursts
 SERIAL_SECONDS = 0.001  # of each chunk are taken to hold Python's lock, whatever the cores
-# A rehearsal has the processor's caches to itself, and no network, so real chunks cost more:
-# the first factor until they have been timed, and never less than the second.
+# A rehearsal has the processor's caches to itself, and no network, so real work costs more:
+# the first factor until it has been timed, and for a chunk never less than the second.
 ASSUMED_OVERHEAD, LEAST_OVERHEAD = 1.5, 1.4
 # A chunk that runs alone pays for waking threads and for cold caches, which a full server saves.
 ALONE_OVERHEAD = 1.2
@@ -71,7 +71,8 @@ class Costs:
     def assume(self, chunk_price: float, second_pass: float) -> None:
         self._chunk_price = max(chunk_price, 1e-4)  # some systems' clocks are coarse
         assumed = SECOND_PASS_ASSUMED
-        self.second_pass = Rate(SECOND_PASS_MEMORY, second_pass * assumed, assumed)
+        seconds = ASSUMED_OVERHEAD * second_pass * assumed
+        self.second_pass = Rate(SECOND_PASS_MEMORY, seconds, assumed)
         self.forget()
 
     def forget(self) -> None:

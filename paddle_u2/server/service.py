@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import anyio
@@ -18,7 +19,7 @@ from paddle_u2.server.metrics import Metrics
 from paddle_u2.server.scheduler import Scheduler
 from paddle_u2.streaming.base import StreamingModel
 
-REHEARSED_SECONDS = 4
+REHEARSED_SECONDS, REHEARSED_CLIPS = 4, 4  # one clip repeated would be too easy to rescore
 STOPPING_PATIENCE_SECONDS = 0.5  # a client that is waited for so long has nothing more queued
 
 
@@ -50,13 +51,14 @@ class Service:
 
     def warm_up(self) -> None:
         """Load and compile all that a client will need, and take a first measure of the speed."""
-        model, speech = self.model, next(iter(demo_clips("dev")))
+        model = self.model
+        clips = np.concatenate(list(islice(demo_clips("dev"), REHEARSED_CLIPS)))
+        speech = np.resize(clips, REHEARSED_SECONDS * model.sample_rate)
         list(model.decode_blocks([speech]))
         with suppress(UserError):  # not every search takes hotwords
             phrase = model.tokenizer.decode([model.engine.spec.vocab_size // 2])
             list(model.decode_blocks([speech], hotwords=[phrase]))
         if not model.streaming_obstacle:
-            speech = np.resize(speech, REHEARSED_SECONDS * model.sample_rate)
             self.costs.rehearse(model, self.open_stream, speech)
 
     def chunk_seconds(self, config: DynChunkTrainConfig) -> float:

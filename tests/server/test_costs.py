@@ -50,6 +50,14 @@ def test_second_passes_count(costs, clock):
     assert 0.85 * 64 < run(costs, clock, 0.006) < 64
 
 
+def test_second_passes_that_were_only_rehearsed_are_taken_to_cost_more(costs):
+    costs.assume(PRICE, PRICE / CHUNK)
+    rehearsed = costs.share(CHUNK)
+    for _ in range(200):
+        costs.second_pass.add(10 * PRICE / CHUNK, 10)
+    assert rehearsed > 1.1 * costs.share(CHUNK)
+
+
 def test_cheap_chunks_and_silence_promise_no_more_than_the_rehearsal(costs, clock):
     assert run(costs, clock, 0.001, chunk=CHUNK / 8) < 0.75 * CHUNK / PRICE
     assert run(costs, clock, 0) < 0.75 * CHUNK / PRICE

@@ -91,7 +91,7 @@ async def measure(speech: bytes, args: argparse.Namespace) -> dict[str, object]:
     report: dict[str, object] = {
         "chunks": len(load.partial),
         "admitted": args.streams - load.refused,
-        "kept": args.streams - load.refused - load.refused_later,
+        "refused_later": load.refused_later,
         "failed": load.refused + load.refused_later + load.gave_up,
     }
     for name, delays in (("partial", load.partial), ("final", load.final)):

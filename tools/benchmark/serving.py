@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from statistics import fmean
 
 from processes import ENVIRONMENT, HERE, Command, median, take_turns
 from sections import PADDLE_U2, Bench
@@ -28,44 +29,48 @@ def serving(bench: Bench) -> None:
     server_core, generator_core = (("taskset", "-c", str(core)) for core in (cores[0], cores[-1]))
     print(
         f"\n## Live streams for {args.seconds:g} s on one core, int8, in packets of "
-        f"{args.packet_ms} ms\n\n| Method | Streams | Admitted "
-        "| Partial delay, ms: median | 95% "
-        "| From `end` to the final text, ms: median | 95% | Generator's load | Heard |\n"
-        "|-|-|-|-|-|-|-|-|-|"
+        f"{args.packet_ms} ms\n\n| Method | Streams | Admitted | Partial delay, ms: median | 95% "
+        "| From `end` to the final text, ms: median | 95% | Generator's load | Heard "
+        "| sherpa-onnx's streams |\n|-|-|-|-|-|-|-|-|-|-|"
     )
+    load = *generator_core, sys.executable, HERE / "load.py"
+    load += "--speech", bench.make("speech.npy", "speech")
+    load += "--seconds", args.seconds, "--packet_ms", args.packet_ms
     verdicts = []
     for method in args.methods:
-        loops = {"ours": bench.ours("greedy", "int8"), "sherpa": bench.sherpa("int8")}
-        present = {name: each for name, each in loops.items() if isinstance(each, Command)}
-        samples = take_turns(present, args.rounds)
-        bare = {name: CHUNK_SECONDS / median(each) for name, each in samples.items()}
-        load = *generator_core, sys.executable, HERE / "load.py"
-        load += "--speech", bench.make("speech.npy", "speech")
-        load += "--seconds", args.seconds, "--packet_ms", args.packet_ms
+        [ours] = _bare_streams(bench.ours("greedy", "int8"), args.rounds)
+        streams = args.streams or round(METHODS[method] * ours)
+        carried: dict[int, bool] = {}
+        peers: dict[int, float | None] = {}
         with _server(bench, server_core, method, "--max_streams", 4000) as port:
-            carried: dict[int, bool] = {}
-            streams = args.streams or round(METHODS[method] * bare["ours"])
             while streams > 0 and len(set(carried.values())) < 2:
-                found = _offer(method, streams, *load, "--port", port)
+                found, peers[streams] = _offer(bench, method, streams, *load, "--port", port)
                 carried[streams] = not found["failed"] and found["partial_p95_ms"] < MAX_DELAY_MS
                 if args.streams:
                     break
                 streams = int(streams * STEP) + 1 if carried[streams] else int(streams / STEP)
         most = max((count for count, passed in carried.items() if passed), default=0)
         verdicts.append(f"- {method}: {most} streams with 95% of delays under {MAX_DELAY_MS} ms")
-        if peer := bare.get("sherpa"):
+        if peer := peers.get(most):
             verdicts[-1] += f"; {most / peer:.2f}x the {peer:.0f} of sherpa-onnx's bare loop"
             if method == "ctc_greedy_search":  # which is what sherpa-onnx runs
                 verdicts[-1] += f" (at least {AIM}: {'met' if most >= AIM * peer else 'MISSED'})"
         if offered := round(EXCESS * most):
             with _server(bench, server_core, method) as port:
-                found = _offer(f"{method}, default limit", offered, *load, "--port", port)
+                found, _ = _offer(bench, f"{method}, default limit", offered, *load, "--port", port)
             verdicts.append(
                 f"- {method} without --max_streams: of {offered} streams it admitted "
-                f"{found['admitted']} and kept {found['kept']}, with 95% of delays under "
-                f"{found['partial_p95_ms']} ms"
+                f"{found['admitted']}, and refused {found['refused_later']} of those when they "
+                f"connected again; 95% of delays were under {found['partial_p95_ms']} ms"
             )
     print("", *verdicts, sep="\n", flush=True)
+
+
+def _bare_streams(loop: Command | str, rounds: int) -> list[float]:
+    """How many streams a decoding loop alone could keep up with; nothing if it is absent."""
+    if isinstance(loop, str):
+        return []
+    return [CHUNK_SECONDS / median(take_turns({"loop": loop}, rounds)["loop"])]
 
 
 @contextmanager
@@ -82,10 +87,14 @@ def _server(bench: Bench, pinned: tuple[str, ...], method: str, *flags: object) 
             server.terminate()
 
 
-def _offer(name: str, streams: int, *load: object) -> dict:
+def _offer(bench: Bench, name: str, streams: int, *load: object) -> tuple[dict, float | None]:
+    """The peer is timed just before and just after, since a machine's speed drifts."""
     words = list(map(str, [*load, "--streams", streams]))
+    peers = _bare_streams(bench.sherpa("int8"), bench.args.rounds)
     found = json.loads(subprocess.check_output(words, env=ENVIRONMENT))
+    peers += _bare_streams(bench.sherpa("int8"), bench.args.rounds)
+    peer = fmean(peers) if peers else None
     cells = name, streams, found["admitted"], *(found[column] for column in COLUMNS)
-    cells += f"{found['generator_load']:.0%}", found["heard"][:20]
+    cells += f"{found['generator_load']:.0%}", found["heard"][:20], f"{peer:.0f}" if peer else ""
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
-    return found
+    return found, peer
