@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
     from paddle_u2.server.limits import Limits
     from paddle_u2.server.listener import Listener, bind
     from paddle_u2.server.memory import share_one_heap
-    from paddle_u2.server.scheduler import UPLOAD_BATCH
+    from paddle_u2.server.scheduler import UPLOAD_BATCH, stop_preempting
     from paddle_u2.server.service import Service
     from paddle_u2.streaming.asr import StreamingASR
     from paddle_u2.streaming.st import StreamingST
@@ -73,6 +73,7 @@ def run(args: argparse.Namespace) -> None:
         listener = Listener(make_app(service, recogniser, access), service)
         service.warm_up()
         gc.freeze()  # or each full collection would stall every stream
+        stop_preempting()
 
         host = gethostname() if args.host in ("", "0.0.0.0", "::") else args.host
         host = f"[{host}]" if ":" in host else host

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -117,6 +117,14 @@ async def _timed(pool: ThreadPoolExecutor, work: Callable, value: Any) -> tuple[
         return work(value), time.thread_time() - processor, time.perf_counter() - wall
 
     return await asyncio.get_running_loop().run_in_executor(pool, run)
+
+
+def stop_preempting() -> None:
+    """This thread, and those that it starts, wait for a busy core instead of seizing it. Packets
+    are then handled several at a time, and chunks keep the processor's caches."""
+    if sys.platform == "linux":
+        with suppress(OSError):  # some sandboxes refuse
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _lower_priority() -> None:

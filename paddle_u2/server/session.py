@@ -26,7 +26,7 @@ class Session:
         self._resampler = None
         if rate != service.model.sample_rate:
             self._resampler = soxr.ResampleStream(rate, service.model.sample_rate, 1)
-        self._odd_byte = b""
+        self._held = b""  # half a sample, or packets that complete no chunk
         self._due = time.monotonic()  # when a client in real time would have sent this much
         self._decoded_seconds = 0.0
         self._steps = 0
@@ -39,25 +39,31 @@ class Session:
 
     async def hear(self, data: bytes) -> None:
         """Return once the first pass has seen every chunk that these samples complete."""
-        data = self._odd_byte + data
-        self._odd_byte = data[len(data) // 2 * 2 :]
-        samples = np.frombuffer(data, "<i2", len(data) // 2)
+        self._held += data
+        self._steps += 1
+        # Handing each packet on by itself would take a twentieth of a full server's time.
+        if self._resampler or len(self._held) // 2 > self._stream.segmenter.idle_samples():
+            await self._push_held()
+        if self._steps % STEPS_A_REST == STEPS_A_REST - 1:
+            await asyncio.sleep(REST_SECONDS)
+
+    async def _push_held(self) -> None:
+        samples = np.frombuffer(self._held, "<i2", len(self._held) // 2)
+        self._held = self._held[samples.nbytes :]
         size = round(self._chunk_seconds * self._rate)
-        for start in range(0, len(samples) or 1, size):
+        for start in range(0, len(samples), size):
             piece = samples[start : start + size]
             self.seconds += len(piece) / self._rate
             self._due += len(piece) / self._rate
             resampler = self._resampler
             self._stream.push(resampler.resample_chunk(as_float(piece)) if resampler else piece)
-            self._steps += 1
             # Digital silence needs no model, but finding it is work, so it takes its turn too.
             if self._stream.ready() or self._fresh_chunks() > 2:
                 with anyio.CancelScope(shield=True):  # a thread will be working on the stream
                     await self._decode()
-            elif self._steps % STEPS_A_REST == 0:
-                await asyncio.sleep(REST_SECONDS)
 
     async def finish(self) -> None:
+        await self._push_held()
         if self._resampler:
             self._stream.push(self._resampler.resample_chunk(np.empty(0, np.float32), last=True))
         self._stream.end()

@@ -68,6 +68,7 @@ class Segmenter:
         self._features = np.empty((0, engine.spec.feature_size), np.float32)
         self._features_from = 0
         self._silent_frame: np.ndarray | None = None  # set while digital silence is skipped
+        self._idle_until = 0  # in samples
         self._finished = False
         self._is_ready = False
         self.window = self._features
@@ -95,6 +96,10 @@ class Segmenter:
         if (window := self._next_window()) is not None:
             self.window, self._is_ready = window, True
         return self._is_ready
+
+    def idle_samples(self) -> int:
+        """So many more samples are sure not to make it ready."""
+        return max(self._idle_until - self._samples.received, 0)
 
     def has_frames(self) -> bool:
         """Whether the window is long enough to give an encoder frame."""
@@ -171,6 +176,8 @@ class Segmenter:
         if missing > 0:
             available = self._chunker.available(self._samples)
             if available < missing and not self._samples.ended:
+                lacking = (missing - available - 1) * self._chunker.properties.stride
+                self._idle_until = self._samples.received + lacking
                 return None
             if available:
                 new = self._chunker.pull(min(missing, available), self._samples)

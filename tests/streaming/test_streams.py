@@ -102,6 +102,19 @@ def test_results_do_not_depend_on_how_the_samples_are_cut(script, chunk_size, sh
     assert run(asr, pieces, chunk_size) == run(asr, [samples], chunk_size)
 
 
+@given(any_scripts, chunk_sizes)
+def test_samples_that_are_called_idle_complete_no_chunk(script, chunk_size):
+    asr, samples = make_asr(FakeEngine(tilt=6), SHORT_RULES), speak(script)
+    stream = asr.stream(DynChunkTrainConfig(chunk_size, 2))
+    stream.accept(samples[:1])
+    assert stream.segmenter.idle_samples() >= (chunk_size - 1) * FRAME
+    while len(samples):
+        idle, more, samples = np.split(samples, stream.segmenter.idle_samples() + np.array([0, 7]))
+        stream.push(idle)
+        assert not stream.ready()
+        stream.accept(more)
+
+
 @given(st.lists(st.tuples(any_scripts, chunk_sizes, st.integers(0, 5)), min_size=2, max_size=3))
 def test_streams_that_start_and_end_apart_get_what_they_get_alone(plans):
     asr = make_asr(FakeEngine(tilt=6), SHORT_RULES)
