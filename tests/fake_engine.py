@@ -40,6 +40,8 @@ class FakeStream:
 class FakeEngine:
     """An output's logits are the first feature frame of its window, tilted by its position."""
 
+    concurrency = 1
+
     def __init__(self, tilt=0.0, scorer=lambda tokens, reverse: 0.0, **facts):
         self.spec = replace(SPEC, **facts)
         self.tilt, self.scorer = tilt, scorer

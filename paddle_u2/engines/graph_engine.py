@@ -16,6 +16,8 @@ STREAMS_A_CALL = 16
 
 
 class GraphEngine:
+    concurrency = 1
+
     def __init__(self, spec: NetworkSpec, run: Runner) -> None:
         self.spec, self.run = spec, run
 

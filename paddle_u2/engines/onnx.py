@@ -1,11 +1,13 @@
 """The fast CPU engine: an ONNX export in ONNX Runtime. Free of Paddle."""
 
 import logging
+import math
 import mmap
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -43,12 +45,15 @@ def open_session(
 
 
 class OnnxEngine(GraphEngine):
-    """Streams run in `chunk_runtime` where it supports the processor and the graph."""
+    """Streams run in `chunk_runtime` where it supports the processor and the graph.
+
+    A graph runs on one thread. Sharing out utterances scales far better than splitting operators.
+    """
 
     def __init__(self, folder: Path, spec: NetworkSpec, num_threads: int | None = None) -> None:
         super().__init__(spec, self._run)
-        self.num_threads = num_threads or default_threads()
-        self._pool = ThreadPoolExecutor(self.num_threads)
+        self.concurrency = num_threads or default_threads()
+        self._pool = ThreadPoolExecutor(self.concurrency)
         self._lock = threading.Lock()
         # Graphs load on first use. Mapped, they stay readable even if the files are replaced.
         self._files = {name: _map(folder / f"{name}.onnx") for name in graph_names(spec.decoders())}
@@ -59,7 +64,7 @@ class OnnxEngine(GraphEngine):
         """The graph's session, and the names of its inputs."""
         with self._lock:
             if name not in self._sessions:
-                session = self._load(name, lambda data: open_session(bytes(data), self.num_threads))
+                session = self._load(name, lambda data: open_session(bytes(data), 1))
                 self._sessions[name] = session, [each.name for each in session.get_inputs()]
             return self._sessions[name]
 
@@ -70,7 +75,21 @@ class OnnxEngine(GraphEngine):
     def encode_chunks(
         self, streams: Sequence[StreamCaches], windows: Sequence[np.ndarray]
     ) -> list[Encoded]:
-        if (runtime := self._chunk_runtime) is None:
+        size = math.ceil(len(streams) / self.concurrency)
+        encode = partial(self._encode_share, self._chunk_runtime)
+        if size == len(streams):
+            return encode(streams, windows)
+        shares = [slice(start, start + size) for start in range(0, len(streams), size)]
+        encoded = self._pool.map(encode, [streams[x] for x in shares], [windows[x] for x in shares])
+        return list(chain.from_iterable(encoded))
+
+    def _encode_share(
+        self,
+        runtime: "ChunkRuntime | None",
+        streams: Sequence[StreamCaches],
+        windows: Sequence[np.ndarray],
+    ) -> list[Encoded]:
+        if runtime is None:
             return super().encode_chunks(streams, windows)
 
         def encode(stream: StreamCaches, window: np.ndarray) -> Encoded:
@@ -78,10 +97,7 @@ class OnnxEngine(GraphEngine):
                 hidden, log_probs, *new = outputs
                 return stream.take([hidden.copy(), log_probs.copy(), *new], 0, window)
 
-        # Its products are as efficient on one stream as on many, so streams only share out threads.
-        if min(len(streams), self.num_threads) > 1:
-            return list(self._pool.map(encode, streams, windows))
-        return list(map(encode, streams, windows))
+        return list(map(encode, streams, windows))  # it is as efficient on one stream as on many
 
     @cached_property
     def _chunk_runtime(self) -> "ChunkRuntime | None":

@@ -30,6 +30,8 @@ class PackedStream:
 
 
 class PaddleStaticEngine:
+    concurrency = 1
+
     def __init__(self, prefix: Path, spec: NetworkSpec, num_threads: int) -> None:
         prefix = prefix.absolute()  # Paddle crashes on a bare name
         check_source(prefix, spec)

@@ -86,6 +86,7 @@ class Engine(Protocol):
     """Runs the network. No result depends on what else is in the same call."""
 
     spec: NetworkSpec
+    concurrency: int  # how many calls it takes at once, from as many threads, to use its cores
 
     def encode(
         self, features: Sequence[np.ndarray], chunking: DynChunkTrainConfig | None = None

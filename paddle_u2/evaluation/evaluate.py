@@ -1,9 +1,10 @@
 """Decodes utterances and counts the errors."""
 
+import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +20,7 @@ from paddle_u2.search.passes import check_settings, start_first_pass
 from paddle_u2.search.recognize import Decoded, decode_batch
 from paddle_u2.text.error_rates import ErrorCounts, Scoring
 from paddle_u2.text.tokenizer import Tokenizer
+from paddle_u2.threads import map_in_threads
 
 if TYPE_CHECKING:
     from paddle_u2.nn.workers import Workers
@@ -74,7 +76,7 @@ class _Work:
     """What was decoded, by row of the manifest. The lists have an entry for each settings."""
 
     seconds: dict[int, float] = field(default_factory=dict)
-    decoded: dict[int, list[Decoded]] = field(default_factory=dict)
+    decoded: dict[int, Sequence[Decoded]] = field(default_factory=dict)
     compute_seconds: list[float] = field(default_factory=list)
 
 
@@ -102,20 +104,28 @@ def evaluate(
         rows = rows[workers.rank :: workers.count]
     fbank = extractor.fbank
     frame_rate = fbank.fs / fbank.n_shift if fbank else STORED_FRAMES_A_SECOND
-    own, search_seconds = _Work(), np.zeros(len(settings))
-    started, batch_size = time.perf_counter(), settings[0].decode_batch_size
-    for batch in read_batches(utterances, rows, extractor, engine.spec, batch_size):
-        for row, features in batch.items():
-            own.seconds[row] = utterances[row].duration or len(features) / frame_rate
-        for run, each in enumerate(settings):
+    own, started = _Work(), time.perf_counter()
+    search_seconds, reading_seconds = np.zeros(len(settings)), 0.0
+
+    def read() -> Iterator[dict[int, np.ndarray]]:
+        nonlocal reading_seconds
+        size = min(settings[0].decode_batch_size, math.ceil(len(rows) / engine.concurrency))
+        before = time.perf_counter()
+        for batch in read_batches(utterances, rows, extractor, engine.spec, size):
+            for row, features in batch.items():
+                own.seconds[row] = utterances[row].duration or len(features) / frame_rate
+            reading_seconds += time.perf_counter() - before
+            yield batch
             before = time.perf_counter()
-            found = decode_batch(engine, list(batch.values()), each, biases[run])
-            search_seconds[run] += time.perf_counter() - before
-            for row, decoded in zip(batch, found, strict=True):
-                own.decoded.setdefault(row, []).append(decoded)
+
+    decode = partial(_decode_each_way, engine, list(zip(settings, biases, strict=True)))
+    for found, spent in map_in_threads(decode, read(), engine.concurrency):
+        own.decoded |= found
+        search_seconds += spent
         on_progress(len(own.decoded) * (workers.count if workers else 1))
-    reading_seconds = time.perf_counter() - started - search_seconds.sum()
-    own.compute_seconds = (reading_seconds + search_seconds).tolist()
+    if total := reading_seconds + search_seconds.sum():  # more than the clock's, with threads
+        search_seconds = (reading_seconds + search_seconds) / total
+    own.compute_seconds = (search_seconds * (time.perf_counter() - started)).tolist()
 
     shares = workers.gather(own) if workers else [own]
     durations = {row: each for share in shares for row, each in share.seconds.items()}
@@ -139,6 +149,17 @@ def evaluate(
         return Evaluation(each, transcripts, failed, heard, computed, scoring, latency)
 
     return [scored(run, each) for run, each in enumerate(settings)]
+
+
+def _decode_each_way(
+    engine: Engine, ways: Sequence[tuple[DecodeSettings, Bias | None]], batch: dict[int, np.ndarray]
+) -> tuple[dict[int, Sequence[Decoded]], np.ndarray]:
+    """Each row's results, and the seconds that each way took."""
+    found, times = [], [time.perf_counter()]
+    for settings, bias in ways:
+        found.append(decode_batch(engine, list(batch.values()), settings, bias))
+        times.append(time.perf_counter())
+    return dict(zip(batch, zip(*found, strict=True), strict=True)), np.diff(times)
 
 
 def check_and_load_biases(

@@ -1,7 +1,6 @@
 """`StreamingASR`: live recognition in two passes, and SpeechBrain's interface to the first."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -59,7 +58,7 @@ class StreamingASR(StreamingModel[StreamResult]):
 
         if not self.engine.spec.has_ctc:
             raise UserError("alignment needs the CTC head, which this model did not train")
-        segments = chain.from_iterable(self._encode_recording(blocks))
+        segments = self._map_recording(list, blocks)
         return align_text(text, self.tokenizer, segments, self.transcriber.clock)
 
     def transcribe_file_streaming(

@@ -15,13 +15,15 @@ from paddle_u2.engines.loading import LoadedModel, load_model
 from paddle_u2.engines.protocol import Encoded
 from paddle_u2.errors import UserError
 from paddle_u2.streaming.endpoints import EndpointRules
-from paddle_u2.streaming.pauses import Cut, encode_recording
+from paddle_u2.streaming.pauses import Cut, batches_of_cuts
 from paddle_u2.streaming.results import StreamResult
 from paddle_u2.streaming.segmenter import Piece, Segmenter, advance
 from paddle_u2.streaming.stream import Segment, Stream
 from paddle_u2.streaming.transcriber import Hotwords, Transcriber
+from paddle_u2.threads import map_in_threads
 
 DEFAULT_LEFT_CHUNKS = 4
+Found = TypeVar("Found")
 Model = TypeVar("Model", bound="StreamingModel")
 Result = TypeVar("Result", bound=StreamResult)
 
@@ -151,20 +153,33 @@ class StreamingModel(ABC, Generic[Result]):
     ) -> Iterator[Result]:
         """`decode_file` for arrays of samples, which are read only as they are needed."""
         start_segment = self._segment_starter(hotwords, live=False)
-        for batch in self._encode_recording(blocks):
+        start_segment()  # loads the compiled search, which threads would each do
+
+        def decode(batch: Sequence[tuple[Cut, Encoded]]) -> list[Result]:
             segments = [start_segment() for _ in batch]
             for segment, (cut, encoded) in zip(segments, batch, strict=True):
                 segment.absorb(Piece(encoded, cut.features, cut.start, cut.end, closes=True))
                 segment.loudness = cut.loudness
                 segment.has_speech |= not self.engine.spec.has_ctc
             finals = self._finals([each for each in segments if self._has_result(each)])
-            yield from (each for each in finals if each.text or each.words)
+            return [each for each in finals if each.text or each.words]
 
-    def _encode_recording(
-        self, blocks: Iterable[np.ndarray]
-    ) -> Iterator[list[tuple[Cut, Encoded]]]:
-        rules, size = self.recording_endpoints, self.settings.decode_batch_size
-        return encode_recording(blocks, self.engine, self.features, rules, size)
+        yield from self._map_recording(decode, blocks)
+
+    def _map_recording(
+        self,
+        work: Callable[[list[tuple[Cut, Encoded]]], list[Found]],
+        blocks: Iterable[np.ndarray],
+    ) -> Iterator[Found]:
+        """What `work` makes of batches of whole segments, encoded with full context."""
+        engine, rules, size = self.engine, self.recording_endpoints, self.settings.decode_batch_size
+
+        def run(cuts: list[Cut]) -> list[Found]:
+            return work(list(zip(cuts, engine.encode([x.features for x in cuts]), strict=True)))
+
+        batches = batches_of_cuts(blocks, engine, self.features, rules, size)
+        for found in map_in_threads(run, batches, engine.concurrency):
+            yield from found
 
     @abstractmethod
     def _partials(self, news: Mapping[Stream, Piece]) -> list[Result | None]:

@@ -3,6 +3,7 @@
 It needs no network, so each segment is encoded once, by any kind of model.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ import numpy as np
 from paddle_u2.audio.chunker import StreamingFeatureWrapper
 from paddle_u2.audio.features import FeatureExtractor
 from paddle_u2.audio.samples import as_float
-from paddle_u2.engines.protocol import Encoded, Engine
+from paddle_u2.engines.protocol import Engine
 from paddle_u2.errors import UserError
 from paddle_u2.search.silence import sounding
 from paddle_u2.streaming.endpoints import EASING_FROM, EndpointRules
@@ -30,19 +31,18 @@ class Cut:
     loudness: Loudness
 
 
-def encode_recording(
+def batches_of_cuts(
     blocks: Iterable[np.ndarray],
     engine: Engine,
     extractor: FeatureExtractor,
     rules: EndpointRules,
     batch_size: int,
-) -> Iterator[list[tuple[Cut, Encoded]]]:
-    """Batches of whole segments, encoded with full context."""
+) -> Iterator[list[Cut]]:
+    """Segments that are long enough to encode, in enough batches to keep the engine busy."""
     for cuts in cut_at_pauses(blocks, extractor, rules, engine.spec.front_end.right_context):
         cuts = [cut for cut in cuts if engine.spec.front_end.output_length(len(cut.features))]
-        for at in range(0, len(cuts), batch_size):
-            batch = cuts[at : at + batch_size]
-            yield list(zip(batch, engine.encode([cut.features for cut in batch]), strict=True))
+        size = min(batch_size, math.ceil(len(cuts) / engine.concurrency) or 1)
+        yield from (cuts[at : at + size] for at in range(0, len(cuts), size))
 
 
 def cut_at_pauses(

@@ -35,8 +35,11 @@ def manifest(shared, tmp_path):
     return path
 
 
-def test_the_models_own_settings_give_paddlespeechs_files(decode, reference_model, tmp_path):
-    assert decode("--decode_batch_size", 16) == 0
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_models_own_settings_give_paddlespeechs_files(
+    decode, reference_model, tmp_path, threads
+):
+    assert decode("--decode_batch_size", 16, "--num_threads", threads) == 0
     expected = reference_model / "expected" / "attention_rescoring.chunk16.left-1.jsonl"
     found, wanted = read_rows(tmp_path / "out.jsonl"), read_rows(expected)
     assert found.keys() == wanted.keys()

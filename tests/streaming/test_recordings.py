@@ -156,6 +156,13 @@ def test_a_long_file_is_as_accurate_as_its_utterances(asr, dev):
     assert joined <= alone + 1 and inside >= 98
 
 
+def test_threads_change_no_result(asr, dev, reference_model):
+    threaded = StreamingASR.from_pretrained(reference_model, num_threads=3, decode_batch_size=16)
+    blocks, text = [measure.join(dev[1][:30], 1, 4)[0]], " ".join(dev[0][:30])
+    assert list(threaded.decode_blocks(blocks)) == list(asr.decode_blocks(blocks)) != []
+    assert threaded.align_blocks(blocks, text) == asr.align_blocks(blocks, text)
+
+
 def test_word_boundaries_and_confidence_on_real_speech(asr, dev):
     def transcribe(samples, text):
         return measure.words_of(asr.decode_blocks([samples]))

@@ -1,0 +1,37 @@
+import itertools
+import threading
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from paddle_u2.threads import AHEAD, map_in_threads
+
+
+@given(st.lists(st.integers()), st.integers(1, 4))
+def test_it_equals_map(items, threads):
+    assert list(map_in_threads(str, items, threads)) == list(map(str, items))
+
+
+def test_items_are_worked_on_at_once():
+    together = threading.Barrier(3, timeout=60)
+    assert sorted(map_in_threads(lambda _: together.wait(), range(3), 3)) == [0, 1, 2]
+
+
+def test_it_reads_only_a_little_ahead_and_leaves_no_thread():
+    before, items = threading.active_count(), itertools.count()
+    results = map_in_threads(str, items, 2)
+    assert next(results) == "0"
+    results.close()
+    assert next(items) <= 2 * AHEAD + 1
+    assert threading.active_count() <= before
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("place", ["reading", "work"])
+def test_a_failure_comes_after_the_results_before_it(place, threads):
+    texts = ["1", "2", "x", "4"]
+    results = map_in_threads(int, map(int, texts) if place == "reading" else texts, threads)
+    assert [next(results), next(results)] == [1, 2]
+    with pytest.raises(ValueError, match="'x'"):
+        next(results)
