@@ -1,4 +1,4 @@
-"""CPU time and peak memory of `prepare`, and of `train` up to its first step, by corpus size.
+"""Time and peak memory of `prepare`, and of `train` up to its first step, by corpus size.
 
     python tools/measure_scale.py 10000 100000 1000000
 
@@ -13,6 +13,7 @@ import random
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -50,18 +51,19 @@ def write_corpus(folder: Path, size: int) -> Path:
 
 
 def measure(*words: object) -> str:
+    began = time.monotonic()
     process = subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"failed: {words}")
-    return f"{usage.ru_utime + usage.ru_stime:.1f} s | {usage.ru_maxrss / 1024:,.0f} MiB"
+    return f"{time.monotonic() - began:.1f} s | {usage.ru_maxrss / 1024:,.0f} MiB"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("sizes", type=int, nargs="+", metavar="UTTERANCES")
     sizes = parser.parse_args().sizes
-    print("| Utterances | `prepare`, CPU | Peak memory | `train`, CPU | Peak memory |\n|-|-|-|-|-|")
+    print("| Utterances | `prepare` | Peak memory | `train` | Peak memory |\n|-|-|-|-|-|")
     for size in sizes:
         with tempfile.TemporaryDirectory() as name:
             corpus, data = write_corpus(Path(name), size), Path(name, "data")

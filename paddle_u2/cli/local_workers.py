@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import wait
 
+from paddle_u2.parallel import follow_parent
+
 
 def run_in_workers(words: Sequence[str], count: int, on_gpus: bool) -> int:
     """Returns the first exit status that is not 0. A worker that fails ends the others."""
@@ -43,16 +45,8 @@ def run_in_workers(words: Sequence[str], count: int, on_gpus: bool) -> int:
 
 
 def _work(words: Sequence[str]) -> None:
-    import multiprocessing
-    import threading
-
     from paddle_u2.cli.main import main
 
-    def die_with_parent() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    follow_parent()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    threading.Thread(target=die_with_parent, daemon=True).start()
     raise SystemExit(main(words))

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,22 @@ from paddle_u2.audio.features import FeatureExtractor
 from paddle_u2.data.features import load_features, load_samples
 from paddle_u2.data.utterance import MAX_SECONDS, STORED_FRAMES_A_SECOND, TOO_LONG, Utterance
 from paddle_u2.errors import UserError
-from paddle_u2.machine import default_threads
+from paddle_u2.machine import core_count
+from paddle_u2.parallel import map_in_processes
 
 FBANK = Fbank()
-UTTERANCES_IN_FLIGHT = 256
+SHARE = 64  # utterances that are handed out at a time
+MAX_WORKERS, UTTERANCES_A_WORKER = 16, 256  # fewer would not pay for its start
 MAX_CMVN_UTTERANCES = 5000
 
 Rates = Counter[int | None]  # utterances by sample rate; None for stored features
+
+
+class Finding(NamedTuple):
+    problem: str
+    seconds: float = 0.0
+    rate: int | None = None
+    bins: int = 0
 
 
 @dataclass(frozen=True)
@@ -33,16 +42,21 @@ class Survey:
 
 def survey(utterances: Sequence[Utterance], on_progress: Callable[[int], object]) -> Survey:
     found, usual_bins = Survey(), 0
-    with ThreadPoolExecutor(default_threads()) as pool:
-        for first in range(0, len(utterances), UTTERANCES_IN_FLIGHT):
-            on_progress(first)
-            some = utterances[first : first + UTTERANCES_IN_FLIGHT]
-            for each, rate, bins in pool.map(_examine, some):
-                usual_bins = usual_bins or bins
-                if bins not in (0, usual_bins):
-                    each = replace(each, problem=f"it has {bins} bins, and others {usual_bins}")
-                (found.left_out if each.problem else found.kept).append(each)
-                found.rates[rate] += not each.problem
+    workers = min(core_count(), MAX_WORKERS, len(utterances) // UTTERANCES_A_WORKER)
+    shares = (utterances[at : at + SHARE] for at in range(0, len(utterances), SHARE))
+    findings = chain.from_iterable(map_in_processes(_examine_all, shares, workers))
+    for number, (each, finding) in enumerate(zip(utterances, findings, strict=True)):
+        if number % SHARE == 0:
+            on_progress(number)
+        problem, seconds, rate, bins = finding
+        usual_bins = usual_bins or bins
+        if bins not in (0, usual_bins):
+            problem = f"it has {bins} bins, and others {usual_bins}"
+        if problem:
+            found.left_out.append(replace(each, problem=problem))
+        else:
+            found.kept.append(replace(each, duration=seconds))
+            found.rates[rate] += 1
     return found
 
 
@@ -60,10 +74,13 @@ def cmvn_stats(utterances: Sequence[Utterance], fbank: Fbank = FBANK) -> dict[st
     return {"mean_stat": sums[0].tolist(), "var_stat": sums[1].tolist(), "frame_num": frames}
 
 
-def _examine(each: Utterance) -> tuple[Utterance, int | None, int]:
-    """The utterance with its duration or its problem, then its sample rate and its bins."""
+def _examine_all(utterances: Sequence[Utterance]) -> list[Finding]:
+    return list(map(_examine, utterances))
+
+
+def _examine(each: Utterance) -> Finding:
     if each.problem:
-        return each, None, 0
+        return Finding(each.problem)
     try:
         if each.has_stored_features:
             frames, bins = load_features(each, FeatureExtractor(None, None)).shape
@@ -77,8 +94,8 @@ def _examine(each: Utterance) -> tuple[Utterance, int | None, int]:
         if seconds < FBANK.win_length / FBANK.fs:
             raise UserError(f"{each.source} is shorter than one frame")
     except UserError as error:
-        return replace(each, problem=str(error)), None, 0
-    return replace(each, duration=seconds), rate, bins
+        return Finding(str(error))
+    return Finding("", seconds, rate, bins)
 
 
 def _read_header(each: Utterance) -> tuple[int, float]:

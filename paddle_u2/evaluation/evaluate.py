@@ -15,12 +15,12 @@ from paddle_u2.data.utterance import STORED_FRAMES_A_SECOND, Utterance, require_
 from paddle_u2.engines.protocol import Engine, NetworkSpec
 from paddle_u2.evaluation.batches import read_batches
 from paddle_u2.evaluation.latency import chunk_latency_ms
+from paddle_u2.parallel import map_in_threads
 from paddle_u2.search.bias import Bias
 from paddle_u2.search.passes import check_settings, start_first_pass
 from paddle_u2.search.recognize import Decoded, decode_batch
 from paddle_u2.text.error_rates import ErrorCounts, Scoring
 from paddle_u2.text.tokenizer import Tokenizer
-from paddle_u2.threads import map_in_threads
 
 if TYPE_CHECKING:
     from paddle_u2.nn.workers import Workers

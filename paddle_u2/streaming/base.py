@@ -14,13 +14,13 @@ from paddle_u2.config.decoding import STREAMING_CHUNK_SIZE, DecodeSettings, DynC
 from paddle_u2.engines.loading import LoadedModel, load_model
 from paddle_u2.engines.protocol import Encoded
 from paddle_u2.errors import UserError
+from paddle_u2.parallel import map_in_threads
 from paddle_u2.streaming.endpoints import EndpointRules
 from paddle_u2.streaming.pauses import Cut, batches_of_cuts
 from paddle_u2.streaming.results import StreamResult
 from paddle_u2.streaming.segmenter import Piece, Segmenter, advance
 from paddle_u2.streaming.stream import Segment, Stream
 from paddle_u2.streaming.transcriber import Hotwords, Transcriber
-from paddle_u2.threads import map_in_threads
 
 DEFAULT_LEFT_CHUNKS = 4
 Found = TypeVar("Found")

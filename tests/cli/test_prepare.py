@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ import soundfile
 from paddle_u2.audio.cmvn import read_cmvn
 from paddle_u2.audio.reading import read_audio
 from paddle_u2.cli.main import main
+from paddle_u2.data import survey
 from paddle_u2.data.manifest import read_manifest
 from paddle_u2.data.prepared import PreparedData
 from paddle_u2.errors import UserError
@@ -68,6 +70,19 @@ def tokenizer():
 
 def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in Path(folder).rglob("*")}
+
+
+def test_several_processes_prepare_what_one_does(monkeypatch):
+    kaldi_folder(count=12)
+    Path("my wavs/5.wav").write_bytes(b"no sound")
+    assert prepare("kaldi") == 0
+    alone = contents("out")
+    assert b"u5" in alone[Path("out/left_out.txt")]
+    for name, value in {"SHARE": 2, "UTTERANCES_A_WORKER": 1, "core_count": lambda: 2}.items():
+        monkeypatch.setattr(survey, name, value)
+    shutil.rmtree("out")
+    assert prepare("kaldi") == 0
+    assert contents("out") == alone
 
 
 def test_an4_equals_what_paddlespeech_prepared(shared, reference_model):

@@ -1,16 +1,23 @@
 import itertools
+import multiprocessing
 import threading
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddle_u2.threads import AHEAD, map_in_threads
+from paddle_u2.parallel import AHEAD, map_in_processes, map_in_threads
 
 
 @given(st.lists(st.integers()), st.integers(1, 4))
 def test_it_equals_map(items, threads):
     assert list(map_in_threads(str, items, threads)) == list(map(str, items))
+
+
+def test_processes_give_the_same_and_are_gone_afterwards():
+    before = multiprocessing.active_children()
+    assert list(map_in_processes(str, range(100), 2)) == list(map(str, range(100)))
+    assert multiprocessing.active_children() == before
 
 
 def test_items_are_worked_on_at_once():
