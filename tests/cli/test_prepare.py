@@ -75,13 +75,13 @@ def contents(folder):
 def test_several_processes_prepare_what_one_does(monkeypatch):
     kaldi_folder(count=12)
     Path("my wavs/5.wav").write_bytes(b"no sound")
-    assert prepare("kaldi") == 0
+    assert prepare("kaldi") == 1
     alone = contents("out")
     assert b"u5" in alone[Path("out/left_out.txt")]
     for name, value in {"SHARE": 2, "UTTERANCES_A_WORKER": 1, "core_count": lambda: 2}.items():
         monkeypatch.setattr(survey, name, value)
     shutil.rmtree("out")
-    assert prepare("kaldi") == 0
+    assert prepare("kaldi") == 1
     assert contents("out") == alone
 
 
