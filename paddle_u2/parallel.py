@@ -7,10 +7,14 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
+
+from paddle_u2.errors import UserError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+SAFE_PATH = "PYTHONSAFEPATH"  # or workers would import a select.py from the working folder
 AHEAD = 4  # items for each worker, so that none waits while the next ones are read
 
 
@@ -26,9 +30,26 @@ def map_in_processes(
 ) -> Iterator[Result]:
     """The same, for work that holds Python's lock, which threads would only fight over."""
     if count <= 1:
-        return map(work, items)
-    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), follow_parent)
-    return _map(pool, count, work, items)
+        yield from map(work, items)
+        return
+    was_set = SAFE_PATH in os.environ
+    os.environ.setdefault(SAFE_PATH, "1")
+    try:
+        pool = _Processes(count, multiprocessing.get_context("spawn"), follow_parent)
+        yield from _map(pool, count, work, items)
+    except BrokenProcessPool:
+        raise UserError("a worker process was killed, perhaps for lack of memory") from None
+    finally:
+        if not was_set:
+            del os.environ[SAFE_PATH]
+
+
+class _Processes(ProcessPoolExecutor):
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Work that nobody waits for is cut short, or Ctrl-C would have to wait for it."""
+        for process in list((self._processes or {}).values()):
+            process.terminate()
+        super().shutdown(wait)
 
 
 def follow_parent() -> None:

@@ -114,6 +114,8 @@ def for_each_source(
         share = 0.0
         for block in read_blocks(source.name, sample_rate):
             yield block
+            if interrupts and has_bar:
+                raise KeyboardInterrupt
             if interrupts:
                 return
             share += len(block) / sample_rate / seconds if seconds else 0
@@ -140,15 +142,17 @@ def for_each_source(
 
 @contextmanager
 def _noting_ctrl_c(is_live: bool) -> Iterator[list[bool]]:
-    """Ctrl-C is how live audio ends, so what was heard is still written. A second one stops."""
+    """Ctrl-C is how live audio ends, so what was heard is still written. A second one stops.
+
+    For files it stops at once, and is noted too, since PyAV at times swallows the exception.
+    """
     interrupts: list[bool] = []
-    if not is_live:
-        yield interrupts
-        return
 
     def note(*_: object) -> None:
         interrupts.append(True)
         signal.signal(signal.SIGINT, usual)
+        if not is_live:
+            raise KeyboardInterrupt
 
     usual = signal.signal(signal.SIGINT, note)
     try:

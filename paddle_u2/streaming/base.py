@@ -177,9 +177,10 @@ class StreamingModel(ABC, Generic[Result]):
         def run(cuts: list[Cut]) -> list[Found]:
             return work(list(zip(cuts, engine.encode([x.features for x in cuts]), strict=True)))
 
-        batches = batches_of_cuts(blocks, engine, self.features, rules, size)
-        for found in map_in_threads(run, batches, engine.concurrency):
-            yield from found
+        # No more audio is read until these results are out, since live audio would hold them up.
+        for batches in batches_of_cuts(blocks, engine, self.features, rules, size):
+            for found in map_in_threads(run, batches, engine.concurrency):
+                yield from found
 
     @abstractmethod
     def _partials(self, news: Mapping[Stream, Piece]) -> list[Result | None]:

@@ -37,12 +37,12 @@ def batches_of_cuts(
     extractor: FeatureExtractor,
     rules: EndpointRules,
     batch_size: int,
-) -> Iterator[list[Cut]]:
-    """Segments that are long enough to encode, in enough batches to keep the engine busy."""
+) -> Iterator[list[list[Cut]]]:
+    """The segments of each look at the audio, in enough batches to keep the engine busy."""
     for cuts in cut_at_pauses(blocks, extractor, rules, engine.spec.front_end.right_context):
         cuts = [cut for cut in cuts if engine.spec.front_end.output_length(len(cut.features))]
         size = min(batch_size, math.ceil(len(cuts) / engine.concurrency) or 1)
-        yield from (cuts[at : at + size] for at in range(0, len(cuts), size))
+        yield [cuts[at : at + size] for at in range(0, len(cuts), size)]
 
 
 def cut_at_pauses(

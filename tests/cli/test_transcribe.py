@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import json
 import os
@@ -161,6 +162,20 @@ def test_ctrl_c_ends_live_audio_and_keeps_its_text(transcribe, yes, tmp_path, mo
     assert transcribe("-", "--format", "json", "--output_dir", tmp_path)[0] == 130
     assert json.loads((tmp_path / "stdin.json").read_text())["text"] == "YES"
     assert signal.getsignal(signal.SIGINT) is usual
+
+
+def test_ctrl_c_stops_a_file_even_if_its_decoder_swallows_it(
+    transcribe, yes, tmp_path, monkeypatch
+):
+    def decoder(source, rate):
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        yield soundfile.read(yes, dtype="float32")[0]
+        pytest.fail("it went on reading")
+
+    monkeypatch.setattr("paddle_u2.audio.reading.read_blocks", decoder)
+    assert transcribe(yes, "--output_dir", tmp_path / "texts")[0] == 130
+    assert not list((tmp_path / "texts").iterdir())
 
 
 def test_a_terminal_shows_progress_and_the_results_still_go_to_their_file(reference_model, yes):

@@ -163,6 +163,17 @@ def test_threads_change_no_result(asr, dev, reference_model):
     assert threaded.align_blocks(blocks, text) == asr.align_blocks(blocks, text)
 
 
+def test_threads_hold_no_result_back_for_more_audio(asr, dev, reference_model):
+    def blocks_left_at_each_result(model):
+        blocks = np.array_split(measure.join(dev[1][:40], 1, 4)[0], 100)
+        left = iter(blocks)
+        return [left.__length_hint__() for _ in model.decode_blocks(left)]
+
+    alone = blocks_left_at_each_result(asr)
+    threaded = StreamingASR.from_pretrained(reference_model, num_threads=3)
+    assert blocks_left_at_each_result(threaded) == alone and len(set(alone)) > 1
+
+
 def test_word_boundaries_and_confidence_on_real_speech(asr, dev):
     def transcribe(samples, text):
         return measure.words_of(asr.decode_blocks([samples]))
