@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -73,3 +74,11 @@ def open_page():
 def private_cache(tmp_path_factory):
     """Keeps converted graphs out of the user's own cache."""
     os.environ["PADDLE_U2_CACHE"] = str(tmp_path_factory.getbasetemp() / "cache")
+
+
+@pytest.fixture
+def in_foreground():
+    """A test run in the background would ignore Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

@@ -154,7 +154,9 @@ def _noting_ctrl_c(is_live: bool) -> Iterator[list[bool]]:
         if not is_live:
             raise KeyboardInterrupt
 
-    usual = signal.signal(signal.SIGINT, note)
+    usual = signal.getsignal(signal.SIGINT)
+    if is_live or usual is not signal.SIG_IGN:  # as it is in a script's background job
+        signal.signal(signal.SIGINT, note)
     try:
         yield interrupts
     finally:

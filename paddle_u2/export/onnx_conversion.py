@@ -16,6 +16,7 @@ from paddle import Tensor, nn
 
 from paddle_u2.errors import UserError
 from paddle_u2.export.destination import workshop
+from paddle_u2.export.interruption import ctrl_c_held
 from paddle_u2.export.quiet import quiet_paddle
 from paddle_u2.models.graphs import Graph
 from paddle_u2.nn import ops
@@ -53,6 +54,7 @@ def _call(graph: Graph, inputs: list[Tensor]) -> list[Tensor]:
         return graph(inputs)
 
 
+@ctrl_c_held()
 def convert(graph: Graph, output_names: Sequence[str] = ()) -> onnx.ModelProto:
     """Standard ONNX, with all arithmetic on weights already done."""
     graph.eval()

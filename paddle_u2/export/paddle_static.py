@@ -17,6 +17,7 @@ from paddle_u2.errors import UserError
 from paddle_u2.export import paddle_files
 from paddle_u2.export.description import Description
 from paddle_u2.export.destination import replace_all, workshop
+from paddle_u2.export.interruption import ctrl_c_held
 from paddle_u2.export.paddle_files import export_files
 from paddle_u2.export.quiet import quiet_paddle
 from paddle_u2.export.verification import verify
@@ -155,6 +156,7 @@ def _encode_chunk_on_paddle_2(
     return hidden, att_cache[:, :, 1:], cnn_cache
 
 
+@ctrl_c_held()
 def _save(model: U2Model, prefix: Path) -> None:
     features, hidden = ([1, None, size] for size in (model.feature_size, model.encoder.width))
     contract = _Contract(model)

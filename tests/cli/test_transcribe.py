@@ -165,7 +165,7 @@ def test_ctrl_c_ends_live_audio_and_keeps_its_text(transcribe, yes, tmp_path, mo
 
 
 def test_ctrl_c_stops_a_file_even_if_its_decoder_swallows_it(
-    transcribe, yes, tmp_path, monkeypatch
+    transcribe, yes, tmp_path, monkeypatch, in_foreground
 ):
     def decoder(source, rate):
         with contextlib.suppress(KeyboardInterrupt):
