@@ -107,24 +107,25 @@ def for_each_source(
     """
     from paddle_u2.audio.reading import read_blocks, rough_duration
 
-    has_bar = not any(each.is_live for each in sources)
+    is_live = any(each.is_live for each in sources)
+    has_bar = not is_live
 
     def blocks_of(number: int, source: Source) -> Iterator["np.ndarray"]:
         seconds = rough_duration(Path(source.name)) if has_bar and sys.stderr.isatty() else 0
         share = 0.0
         for block in read_blocks(source.name, sample_rate):
             yield block
-            if interrupts and has_bar:
-                raise KeyboardInterrupt
             if interrupts:
-                return
+                if is_live:
+                    return
+                raise KeyboardInterrupt
             share += len(block) / sample_rate / seconds if seconds else 0
             on_progress(number + min(share, 1))
 
     failures = 0
     with (
         progress_bar("listening", len(sources), has_bar) as on_progress,
-        _noting_ctrl_c(is_live=not has_bar) as interrupts,
+        _noting_ctrl_c(is_live) as interrupts,
     ):
         for number, source in enumerate(sources):
             try:

@@ -123,9 +123,10 @@ def evaluate(
         own.decoded |= found
         search_seconds += spent
         on_progress(len(own.decoded) * (workers.count if workers else 1))
-    if total := reading_seconds + search_seconds.sum():  # more than the clock's, with threads
-        search_seconds = (reading_seconds + search_seconds) / total
-    own.compute_seconds = (search_seconds * (time.perf_counter() - started)).tolist()
+    # Threads overlap, so their seconds are scaled down to the clock's.
+    worked = reading_seconds + search_seconds.sum()
+    scale = (time.perf_counter() - started) / worked if worked else 0.0
+    own.compute_seconds = (scale * (reading_seconds + search_seconds)).tolist()
 
     shares = workers.gather(own) if workers else [own]
     durations = {row: each for share in shares for row, each in share.seconds.items()}
