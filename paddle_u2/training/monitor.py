@@ -42,6 +42,8 @@ class Monitor:
         self.drawn = time.monotonic()
 
     def record(self, values: dict[str, Any]) -> None:
+        if "epoch" in values and self.records and self.records[-1].get("epoch") == values["epoch"]:
+            return  # a killed run had logged it, with the training losses that this one lacks
         self.records.append(values)
         with (self.folder / LOG_FILE).open("a", encoding="utf-8") as file:
             print(json.dumps(values), file=file)

@@ -159,6 +159,20 @@ def test_killed_at_random_moments_it_ends_with_the_same_weights(recipe, tmp_path
     assert steps[0] == steps[1]
 
 
+def test_an_epoch_that_is_closed_again_after_a_kill_is_logged_once(recipe, tmp_path, monkeypatch):
+    def killed(*_):
+        raise KeyboardInterrupt
+
+    opts = {"n_epoch": 1, "checkpoint.save_minutes": 0}
+    with monkeypatch.context() as patch:
+        patch.setattr("paddle_u2.training.experiment.Experiment.save_checkpoint", killed)
+        assert main(recipe.words(tmp_path, **opts)) == 130
+    before = records(tmp_path)
+    assert "val_loss" in before[-1]
+    recipe.train(tmp_path, **opts)
+    assert records(tmp_path) == before
+
+
 def test_steps_that_are_not_finite_are_named_and_then_stop_the_run(recipe, tmp_path, capsys):
     assert main(recipe.words(tmp_path, **{"optim_conf.lr": 1e30})) == 2
     said = capsys.readouterr().err
